@@ -1,0 +1,40 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+if TYPE_CHECKING:
+    from batchscope.runtime.settings import Settings
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="The TOML settings file.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder.  [default: batchscope-data]")]
+Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.  [default: mypool]")]
+Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's brokers.  [default: localhost:9092]")]
+Prefix = Annotated[str | None, Option(metavar="NAME", help="Starts topic and index names.  [default: batchscope]")]
+Elasticsearch = Annotated[str | None, Option(metavar="URL", help="An Elasticsearch or OpenSearch server.")]
+Graphite = Annotated[str | None, Option(metavar="HOST:PORT", help="Graphite's carbon receiver.")]
+Backfill = Annotated[bool | None, Option("--backfill", help="Also send Graphite roll-ups older than the horizon.")]
+Pool = Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector of an HTCondor pool to poll.")]
+
+
+def group(description: str) -> Typer:
+    # Plain help starts in half the time of rich's, and errors are printed by `main`.
+    return Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def start(config: Path | None, **flags: object) -> "Settings":
+    """Load the settings and turn on logging."""
+    from batchscope.runtime import logs, settings
+
+    loaded = settings.load(config, **flags)
+    logs.configure(loaded.log_level)
+    return loaded

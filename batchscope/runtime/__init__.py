@@ -1,0 +1,1 @@
+"""What every process needs: settings, Kafka, SQLite files, logging and signals."""

@@ -1,0 +1,49 @@
+"""SQLite files that carry a format version."""
+
+import sqlite3
+from pathlib import Path
+
+from batchscope.schemas.errors import BatchscopeError
+
+# Of every table that any module keeps in such a file. A change to a released one needs a migration here.
+FORMAT_VERSION = 1
+STORE_FILE = "batchscope.sqlite"
+
+
+def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
+    """Open or create the file. Writes gather in a transaction until the caller commits."""
+    try:
+        if read_only:
+            database = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # The Faust worker folds in a helper thread, one call at a time.
+            database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            cause = f"it has format {version}, and this release reads up to {FORMAT_VERSION}"
+            raise BatchscopeError(path, cause, "Upgrade batchscope.")
+        if not read_only:
+            database.execute("PRAGMA journal_mode = WAL")
+            # A power cut can then undo the last transactions, positions included, but cannot tear one.
+            database.execute("PRAGMA synchronous = NORMAL")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    except (OSError, sqlite3.Error) as error:
+        fix = "Check its permissions and the free space, or choose another folder with --data."
+        raise BatchscopeError(path, f"cannot open it ({error})", fix) from error
+    return database
+
+
+class Positions:
+    """How far each source, or each topic, has been read."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("CREATE TABLE IF NOT EXISTS positions (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID")
+
+    def get(self, key: str) -> str | None:
+        row = self._database.execute("SELECT value FROM positions WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, key: str, value: str) -> None:
+        self._database.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (key, value))

@@ -1,0 +1,34 @@
+"""Settings that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreSettings:
+    cluster: Annotated[str, Meta(min_length=1, max_length=200)] = "mypool"
+    data: Path = Path("batchscope-data")
+    # Starts the name of every topic, consumer group and index. Elasticsearch allows no upper case.
+    prefix: Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")] = "batchscope"
+    horizon_days: Positive = 7
+    publish_seconds: Positive = 10
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def horizon_seconds(self) -> float:
+        return self.horizon_days * 86400
+
+
+@dataclass(frozen=True, kw_only=True)
+class KafkaSettings:
+    kafka: str = "localhost:9092"
+    kafka_partitions: Annotated[int, Meta(ge=1, le=1024)] = 8
+    # None leaves it to the broker's default.
+    kafka_replication: Annotated[int, Meta(ge=1)] | None = None
+    kafka_timeout_seconds: Positive = 30
+    kafka_session_seconds: Positive = 45

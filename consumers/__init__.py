@@ -1,0 +1,1 @@
+"""Sinks. Each takes a batch of records and knows nothing of offsets."""

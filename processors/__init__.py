@@ -1,0 +1,1 @@
+"""The folds, which know nothing of Faust, and the Faust worker that hosts them."""

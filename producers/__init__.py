@@ -1,0 +1,1 @@
+"""Sources. Each yields records and knows nothing of Kafka."""

@@ -1,0 +1,1 @@
+"""What travels between the stages: records, their Avro schemas, topics and the metric catalogue."""

@@ -1,0 +1,91 @@
+"""The one interface to both stores, Elasticsearch and the embedded SQLite file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.statistics import StatBatch, Statistic
+
+# A date is held as Unix seconds. "text" is searched by word. "stored" is any JSON value, kept and not searchable.
+FieldType = Literal["keyword", "text", "long", "double", "boolean", "date", "stored"]
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A kind of document: an index in Elasticsearch. Fields that are not declared are kept and not searchable."""
+
+    name: str
+    fields: Mapping[str, FieldType]
+    # Objects whose keys are not known beforehand, with the one type of all their values.
+    open_objects: Mapping[str, FieldType] = field(default_factory=dict)
+
+
+class Document(NamedTuple):
+    id: str
+    # A write replaces a document of the same or a lower version, and leaves a higher one.
+    version: int
+    body: dict[str, Any]
+
+
+class Between(NamedTuple):
+    """From `start` up to but not including `end`. None leaves that side open."""
+
+    start: float | None = None
+    end: float | None = None
+
+
+# By declared field: a value that it equals, a list of values of which it equals one, or a range.
+Where = Mapping[str, str | int | bool | list[str] | Between]
+
+
+class MinuteSelection(NamedTuple):
+    metric: str
+    # The dimensions of the stored rows to merge: the family's own, or those of one of its roll-ups.
+    level: tuple[str, ...]
+    where: Mapping[str, Sequence[str]]
+    by: tuple[str, ...]
+    time: Between
+
+
+class MergedMinute(NamedTuple):
+    minute: int
+    keys: tuple[str, ...]
+    statistic: Statistic
+    partial: bool
+
+
+class Store(Protocol):
+    """Any method may raise Unavailable. Reads see the writes made through the same object."""
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[DeadLetter]:
+        """Store the documents, and return those that were refused for good."""
+
+    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+        """Those of the ids that exist."""
+
+    def find(
+        self,
+        collection: Collection,
+        where: Where,
+        *,
+        fields: Sequence[str] | None = None,
+        sort: Sequence[str] = (),
+        limit: int | None = None,
+    ) -> Iterator[Document]:
+        """Any number of documents, in bounded memory. `fields` narrows the bodies; "-name" sorts downward."""
+
+    def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
+        """Delete those of the ids whose version is not above this one."""
+
+    def delete_where(self, collection: Collection, where: Where) -> None: ...
+
+    def put_statistics(self, batches: Sequence[StatBatch]) -> list[DeadLetter]:
+        """Store rows. A row replaces one of the same or a lower revision, and leaves a higher one."""
+
+    def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None: ...
+
+    def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
+        """The selected rows merged by minute and keys, in that order."""
+
+    def close(self) -> None: ...

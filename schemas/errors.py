@@ -1,0 +1,26 @@
+"""Errors that a person can act on, named by what the caller should do."""
+
+
+class BatchscopeError(Exception):
+    """Prints as one line: the place, the cause and the fix."""
+
+    def __init__(self, place: object, cause: str, fix: str) -> None:
+        super().__init__(place, cause, fix)
+        self.place = str(place)
+        self.cause = " ".join(cause.split()).rstrip(".")
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}. {self.fix}"
+
+
+class BadInput(BatchscopeError):
+    """Refuse this file or message, and go on with the rest."""
+
+
+class Unavailable(BatchscopeError):
+    """A server is down or busy. The same call can be made again."""
+
+
+class WrongUsage(BatchscopeError):
+    """A flag or setting is wrong. The command exits with status 2."""

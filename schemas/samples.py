@@ -1,0 +1,93 @@
+"""Raw samples. `avro/samples.avsc` describes each field."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from batchscope.schemas import catalogue
+from batchscope.schemas.arrays import Floats, Integers
+
+# At 8 bytes a value, a message stays well under the broker's default limit of 1 MB.
+MAX_VALUES = 60_000
+# What a series' dimensions and metric names weigh, counted in values.
+SERIES_OVERHEAD = 60
+MAX_DIMENSION_LENGTH = 512
+# A point from the future would overwrite a present one in Graphite. An hour allows for a drifting clock.
+MAX_SECONDS_AHEAD = 3600
+
+
+class Series(Struct):
+    dimensions: dict[str, str]
+    seconds: Integers
+    values: dict[str, Floats]
+    origin: str = ""
+
+
+class SampleBatch(Struct):
+    family: str
+    series: list[Series]
+
+    @property
+    def key(self) -> str:
+        return reporter(self.series[0])
+
+
+def reporter(series: Series) -> str:
+    """The Kafka key. It is made of the entity's own dimensions, so an entity always meets the same worker."""
+    dimensions = series.dimensions
+    return f"{dimensions['cluster']}/{dimensions.get('instance') or dimensions.get('schedd', '')}"
+
+
+def batches(family: str, all_series: Iterable[Series]) -> Iterator[SampleBatch]:
+    """Pack series of any length into batches that each fit a message and have one reporter."""
+    packed: list[Series] = []
+    size = 0
+    for series in all_series:
+        width = len(series.values) + 1
+        step = MAX_VALUES // width
+        for start in range(0, len(series.seconds), step):
+            piece = series if len(series.seconds) <= step else _slice(series, slice(start, start + step))
+            weight = len(piece.seconds) * width + SERIES_OVERHEAD
+            if packed and (size + weight > MAX_VALUES or reporter(piece) != reporter(packed[0])):
+                yield SampleBatch(family, packed)
+                packed, size = [], 0
+            packed.append(piece)
+            size += weight
+    if packed:
+        yield SampleBatch(family, packed)
+
+
+def _slice(series: Series, rows: slice) -> Series:
+    values = {name: column[rows] for name, column in series.values.items()}
+    return Series(series.dimensions, series.seconds[rows], values, series.origin)
+
+
+def fault(batch: SampleBatch) -> str | None:
+    """Why this batch cannot be folded, if it cannot."""
+    family = catalogue.FAMILIES.get(batch.family)
+    if family is None or not family.sampled:
+        return f"{batch.family!r} is not a family of sampled metrics"
+    if not batch.series:
+        return "the batch has no series"
+    dimensions = set(family.dimensions)
+    latest = time.time() + MAX_SECONDS_AHEAD
+    for series in batch.series:
+        if series.dimensions.keys() != dimensions:
+            return f"{family.name} has the dimensions {sorted(dimensions)}, not {sorted(series.dimensions)}"
+        if max(map(len, series.dimensions.values())) > MAX_DIMENSION_LENGTH:
+            return f"a dimension is longer than {MAX_DIMENSION_LENGTH} characters"
+        if reporter(series) != batch.key:
+            return f"the batch mixes the reporters {batch.key} and {reporter(series)}"
+        rows = len(series.seconds)
+        if not rows or not series.values:
+            return "a series has no samples"
+        if np.minimum.reduce(series.seconds) < 0 or np.maximum.reduce(series.seconds) > latest:
+            return "a sample is dated before 1970 or over an hour in the future"
+        for name, column in series.values.items():
+            if name not in family.metrics:
+                return f"{name!r} is not a metric of the family {family.name}"
+            if len(column) != rows:
+                return f"{name} has {len(column)} values for {rows} seconds"
+    return None

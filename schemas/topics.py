@@ -1,0 +1,55 @@
+"""The Kafka topics. A public one has an Avro schema of the same name in `avro/`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from batchscope.schemas import ads, samples, statistics, workloads
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.pool_points import PoolPoints
+from batchscope.schemas.stream import Record
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    description: str
+    # None for a changelog, whose packing is its fold's own affair.
+    record: type[Record] | None
+    # None is for ever. A topic that state is rebuilt from is kept for the horizon and then this long.
+    retention_days: int | None
+    outlasts_horizon: bool = False
+    fault: Callable[[Any], str | None] | None = None
+
+    def full_name(self, prefix: str) -> str:
+        return f"{prefix}.{self.name}.v1"
+
+
+SAMPLES = Topic("samples", "Raw samples", samples.SampleBatch, 7, fault=samples.fault)
+ADS = Topic("ads", "Raw ClassAds, poll by poll", ads.PollEvent, 1, fault=ads.fault)
+WORKLOADS = Topic("workloads", "Raw GPU dispatches", workloads.WorkloadEvent, None, fault=workloads.fault)
+STATISTICS = Topic("statistics", "Per-minute statistics", statistics.StatBatch, 7, fault=statistics.fault)
+POOL_POINTS = Topic("pool-points", "Polls at Fifemon's paths", PoolPoints, 7)
+WORKLOAD_RESULTS = Topic("workload-results", "Analysed GPU workloads", workloads.WorkloadResult, None)
+DEAD_LETTERS = Topic("dead-letters", "Refused input", DeadLetter, 30)
+
+PARTIALS = Topic(
+    "internal-partials",
+    "Each partition's share of a roll-up",
+    statistics.StatBatch,
+    1,
+    outlasts_horizon=True,
+    fault=statistics.fault,
+)
+CELLS = Topic("internal-cells", "Changelog of the minutes", None, 1, outlasts_horizon=True)
+TALLIES = Topic("internal-tallies", "Changelog of the polls", None, 1)
+
+PUBLIC = (SAMPLES, ADS, WORKLOADS, STATISTICS, POOL_POINTS, WORKLOAD_RESULTS, DEAD_LETTERS)
+ALL = (*PUBLIC, PARTIALS, CELLS, TALLIES)
+
+_BY_RECORD = {topic.record: topic for topic in PUBLIC}
+
+
+def of(record: Record) -> Topic:
+    """The public topic that carries this kind of record."""
+    return _BY_RECORD[type(record)]
