@@ -1,0 +1,1 @@
+"""Ways to run batchscope and the servers it needs."""

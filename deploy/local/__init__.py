@@ -1,0 +1,19 @@
+"""Real servers on loopback, without Docker. Each one is a context manager that installs itself on first use."""
+
+from deploy.local.condor import CondorPool
+from deploy.local.elasticsearch import Elasticsearch
+from deploy.local.errors import StartFailed, Unavailable
+from deploy.local.graphite import Graphite, GraphiteAddress
+from deploy.local.kafka import Kafka
+from deploy.local.opensearch import OpenSearch
+
+__all__ = [
+    "CondorPool",
+    "Elasticsearch",
+    "Graphite",
+    "GraphiteAddress",
+    "Kafka",
+    "OpenSearch",
+    "StartFailed",
+    "Unavailable",
+]
