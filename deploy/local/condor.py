@@ -42,7 +42,7 @@ class CondorPool(Server):
         """Variables to add to a client's environment, before it imports htcondor2 or runs a tool."""
         tokens = self._tokens / user
         if not tokens.exists():
-            create = [self.bin / "condor_token_create", "-identity", f"{user}@{DOMAIN}"]
+            create: process.Command = [self.bin / "condor_token_create", "-identity", f"{user}@{DOMAIN}"]
             token = process.run(create, self._config_variable(), self.folder)
             tokens.mkdir()
             (tokens / "token").touch(mode=0o600)
