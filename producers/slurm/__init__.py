@@ -1,0 +1,1 @@
+"""Slurm's job profiles as samples."""
