@@ -59,8 +59,8 @@ def _batches(path: Path, cluster: str) -> list[samples.SampleBatch]:
     series = (rows.task_series({**step, "instance": node, "task": task}, table) for node, task, table in tables)
     batches = list(samples.batches(TASK.name, series))
     for batch in batches:
-        if cause := samples.fault(batch):
-            raise BadInput(path, cause, "Check the clock of this machine and of the node, or copy the file again.")
+        if fault := samples.fault(batch):
+            raise BadInput(path, fault, "Check the clock of this machine and of the node, or copy the file again.")
     return batches
 
 
