@@ -26,7 +26,7 @@ class Elasticsearch(SearchServer):
 
 
 def _download(folder: Path) -> None:
-    java.maven("dependency:copy", f"-Dartifact={ARTIFACT}", f"-DoutputDirectory={folder}")
+    java.maven_dependency("copy", f"-Dartifact={ARTIFACT}", f"-DoutputDirectory={folder}")
     archive = folder / f"{HOME}.zip"
     with zipfile.ZipFile(archive) as contents:
         contents.extractall(folder)

@@ -8,6 +8,8 @@ from pathlib import Path
 from deploy.local import account, cache, conda
 
 JDK = "openjdk 21.*"
+# Named in full: with the short name, Maven reports every network fault as "No plugin found".
+DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 # Kafka 4 needs 17, and Elasticsearch 8 is not known to start on anything after 24.
 USABLE_VERSIONS = range(17, 25)
 
@@ -16,9 +18,20 @@ def home() -> Path:
     return _system_home() or conda.provide("java", [JDK]) / "lib/jvm"
 
 
-def maven(*arguments: str | Path) -> None:
+def maven_dependency(goal: str, *arguments: str | Path) -> None:
+    """Run a goal of Maven's dependency plugin."""
     program = shutil.which("mvn") or conda.provide("maven", ["maven 3.9.*", JDK]) / "bin/mvn"
-    cache.run_step([program, "--batch-mode", "--quiet", *arguments], {"JAVA_HOME": str(home())})
+    # A service account may have no home folder for Maven to download into.
+    repository = f"-Dmaven.repo.local={cache.root() / 'maven-repository'}"
+    command: list[str | Path] = [
+        program,
+        "--batch-mode",
+        "--quiet",
+        repository,
+        f"{DEPENDENCY_PLUGIN}:{goal}",
+        *arguments,
+    ]
+    cache.run_step(command, {"JAVA_HOME": str(home())})
 
 
 def options(heap_mb: int, quick_start: bool) -> list[str]:

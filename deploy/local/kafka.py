@@ -90,4 +90,4 @@ class Kafka(RestartableServer):
 def _download_jars(folder: Path) -> None:
     pom = folder / "pom.xml"
     pom.write_text(POM.read_text())
-    java.maven("-f", pom, "dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder}/libs")
+    java.maven_dependency("copy-dependencies", "-f", pom, "-DincludeScope=runtime", f"-DoutputDirectory={folder}/libs")
