@@ -1,10 +1,13 @@
 """The one interface to both stores, Elasticsearch and the embedded SQLite file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+import msgspec
+
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.errors import BadInput
 from batchscope.schemas.statistics import StatBatch, Statistic
 
 # A date is held as Unix seconds. "text" is searched by word. "stored" is any JSON value, kept and not searchable.
@@ -13,12 +16,22 @@ FieldType = Literal["keyword", "text", "long", "double", "boolean", "date", "sto
 
 @dataclass(frozen=True)
 class Collection:
-    """A kind of document: an index in Elasticsearch. Fields that are not declared are kept and not searchable."""
+    """A kind of document: an index in Elasticsearch. Fields that are not declared are kept and not searchable.
+
+    A declared field holds a value of its type, a list of them, or None. `written_at` and `unindexed` are the
+    stores' own names.
+    """
 
     name: str
     fields: Mapping[str, FieldType]
     # Objects whose keys are not known beforehand, with the one type of all their values.
     open_objects: Mapping[str, FieldType] = field(default_factory=dict)
+
+    def searchable_type(self, name: str) -> FieldType:
+        kind = self.fields.get(name, "stored")
+        if kind == "stored":
+            raise ValueError(f"{name!r} is not a searchable field of {self.name}")
+        return kind
 
 
 class Document(NamedTuple):
@@ -26,6 +39,18 @@ class Document(NamedTuple):
     # A write replaces a document of the same or a lower version, and leaves a higher one.
     version: int
     body: dict[str, Any]
+
+
+def encode(collection: Collection, document: Document) -> bytes:
+    """The body as JSON. Raises BadInput for a document that neither store can take."""
+    try:
+        if not 0 <= document.version < 2**63:
+            raise ValueError(f"its version, {document.version}, is out of range")
+        document.id.encode()
+        return msgspec.json.encode(document.body)
+    except (TypeError, ValueError, OverflowError) as error:
+        place = f"{collection.name} document {document.id[:200]!r}"
+        raise BadInput(place, f"cannot store it ({error})", "Correct the input that it was made from.") from error
 
 
 class Between(NamedTuple):
@@ -37,6 +62,11 @@ class Between(NamedTuple):
 
 # By declared field: a value that it equals, a list of values of which it equals one, or a range.
 Where = Mapping[str, str | int | bool | list[str] | Between]
+
+
+def level_name(dimensions: Iterable[str]) -> str:
+    """What both stores call the rows that have these dimensions, such as "cluster+job"."""
+    return "+".join(sorted(dimensions))
 
 
 class MinuteSelection(NamedTuple):
@@ -73,7 +103,10 @@ class Store(Protocol):
         sort: Sequence[str] = (),
         limit: int | None = None,
     ) -> Iterator[Document]:
-        """Any number of documents, in bounded memory. `fields` narrows the bodies; "-name" sorts downward."""
+        """Any number of documents, in bounded memory. `fields` narrows the bodies; "-name" sorts downward.
+
+        Documents that lack a sort field come last.
+        """
 
     def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
         """Delete those of the ids whose version is not above this one."""
@@ -87,5 +120,10 @@ class Store(Protocol):
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         """The selected rows merged by minute and keys, in that order."""
+
+    def dimension_values(
+        self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
+    ) -> list[str]:
+        """The values that the dimension has in the family's rows and that start with this text, in order."""
 
     def close(self) -> None: ...
