@@ -1,0 +1,1 @@
+"""HTCondor ads as searchable documents."""

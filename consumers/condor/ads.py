@@ -1,0 +1,106 @@
+"""Keeps a document for each job and slot that is in the pool now."""
+
+import logging
+import uuid
+from collections.abc import Sequence
+
+import msgspec
+
+from batchscope.consumers.condor import documents
+from batchscope.consumers.condor.ledger import Ledger
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.ads import Chunk, PollEvent, Section, is_whole
+from batchscope.schemas.collections.condor import POLLS
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.documents import Document, Store
+from batchscope.schemas.errors import BadInput
+from batchscope.schemas.stream import Record
+
+log = logging.getLogger(__name__)
+
+
+class AdSink:
+    """The store stays its owner's to close."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._writer = uuid.uuid4().hex
+        self._ledgers: dict[str, Ledger] = {}
+
+    def write(self, records: Sequence[Record]) -> list[DeadLetter]:
+        refused = []
+        for event in records:
+            if not isinstance(event, PollEvent):
+                continue
+            if event.chunk and (ledger := self._ledger_for(event, event.chunk.section)):
+                refused += self._put_changed(event, event.chunk, ledger)
+            for section in event.manifest.sections if event.manifest else ():
+                if ledger := self._ledger_for(event, section.name):
+                    self._delete_absent(event, section, ledger)
+                else:
+                    log.info(
+                        "%s: a newer poll is stored, so the current %s stay as they are", event.cluster, section.name
+                    )
+        return refused
+
+    def close(self) -> None:
+        while self._ledgers:
+            self._ledgers.popitem()[1].close()
+
+    def _ledger_for(self, event: PollEvent, section: str) -> Ledger | None:
+        """None for a poll older than the newest, which would bring back what has left."""
+        key = _document_id(event.cluster, section)
+        newest = next((document.body for document in self._store.get(POLLS, [key])), {})
+        if event.polled_at < newest.get("polled_at", 0):
+            return None
+        # After a restart, or after another consumer has had the partition, only the store knows what it holds.
+        if newest.get("writer") != self._writer and key in self._ledgers:
+            self._ledgers.pop(key).close()
+        if key not in self._ledgers:
+            self._ledgers[key] = self._load(event.cluster, section)
+        ledger = self._ledgers[key]
+        if ledger.poll != event.poll:
+            body = {"cluster": event.cluster, "section": section, "polled_at": event.polled_at, "writer": self._writer}
+            self._store.put(POLLS, [Document(key, event.polled_at, body)])
+            ledger.begin(event.poll)
+        return ledger
+
+    def _load(self, cluster: str, section: str) -> Ledger:
+        collection, daemon_field, _ = documents.BY_SECTION[section]
+        stored = self._store.find(collection, {"cluster": cluster}, fields=[daemon_field, "digest"])
+        return Ledger((found.id, found.body[daemon_field], found.body["digest"]) for found in stored)
+
+    def _put_changed(self, event: PollEvent, chunk: Chunk, ledger: Ledger) -> list[DeadLetter]:
+        collection, daemon_field, _ = documents.BY_SECTION[chunk.section]
+        ads = {_document_id(event.cluster, ad.id): ad for ad in chunk.ads}
+        digests = {key: documents.digest(ad, chunk.daemon) for key, ad in ads.items()}
+        stored = ledger.digests(list(ads))
+        shared = {"cluster": event.cluster, daemon_field: chunk.daemon, "changed_at": event.polled_at}
+        changed, refused = [], []
+        for key, ad in ads.items():
+            if stored.get(key) == digests[key]:
+                continue
+            try:
+                changed.append(Document(key, event.polled_at, documents.fields(ad) | shared | {"digest": digests[key]}))
+            except (msgspec.DecodeError, RecursionError):
+                refused.append(refusal(BadInput(key, "its classad is not a JSON object", "Correct its producer.")))
+        if changed and (turned_down := self._store.put(collection, changed)):
+            refused += turned_down
+            # The store does not say which, so the next poll writes them all again.
+            digests.update((document.id, "") for document in changed)
+        ledger.note((key, chunk.daemon, digest) for key, digest in digests.items())
+        ledger.chunks[chunk.daemon].add(chunk.index)
+        return refused
+
+    def _delete_absent(self, event: PollEvent, section: Section, ledger: Ledger) -> None:
+        if section.failure is not None:
+            return
+        spared = [reply.daemon for reply in section.replies if not is_whole(reply, ledger.chunks[reply.daemon])]
+        if spared and not documents.BY_SECTION[section.name].belongs_to_daemon:
+            return
+        for ids in ledger.absent(spared):
+            self._store.delete(documents.BY_SECTION[section.name].collection, ids, event.polled_at)
+
+
+def _document_id(cluster: str, name: str) -> str:
+    return f"{cluster.replace('%', '%25').replace('/', '%2F')}/{name}"

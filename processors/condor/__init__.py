@@ -1,0 +1,1 @@
+"""Polls of an HTCondor pool, reduced to statistics and to points at Fifemon's paths."""

@@ -1,0 +1,88 @@
+"""Tallies each chunk of a poll as it comes, and publishes when the manifest does."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from batchscope.processors.condor import figures, state, tally
+from batchscope.processors.condor.report import Published, report
+from batchscope.processors.condor.state import Change, Finished, Newest, State, Tallied
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import ads
+from batchscope.schemas.ads import Manifest, PollEvent, Section
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.errors import BadInput
+from batchscope.schemas.stream import Folded, Record
+
+_CHANGES = msgspec.msgpack.Decoder(Change)
+
+
+class PollFold:
+    def __init__(self, database: sqlite3.Connection, settings: Settings) -> None:
+        self._state = State(database)
+
+    def apply(self, records: Sequence[PollEvent]) -> Folded:
+        folded, now = Folded(), time.time()
+        for event in records:
+            for outcome in self._outcomes(event):
+                if isinstance(outcome, Change):
+                    self._state.make(outcome, now)
+                    folded.changes.append(msgspec.msgpack.encode(outcome))
+                else:
+                    folded.results.append(outcome)
+        return folded
+
+    def restore(self, changes: Sequence[bytes], logged_at: float) -> None:
+        for change in changes:
+            self._state.make(_CHANGES.decode(change), logged_at)
+
+    def expire(self, before: float) -> None:
+        self._state.expire(before)
+
+    def _outcomes(self, event: PollEvent) -> Iterator[Record | Change]:
+        if cause := ads.fault(event):
+            yield _refusal(event, cause, "Correct it at the source and send it again.")
+        elif chunk := event.chunk:
+            packed = state.pack(tally.of_chunk(chunk))
+            yield Tallied(event.cluster, event.poll, chunk.section, chunk.daemon, chunk.index, packed)
+        elif event.manifest:
+            yield from self._finish(event, event.manifest)
+            # Last, so that a changelog that is cut short still holds the tallies to finish with.
+            yield Finished(event.cluster, event.poll)
+
+    def _finish(self, event: PollEvent, manifest: Manifest) -> Iterator[Record | Change]:
+        tallied = self._state.chunks(event.cluster, event.poll)
+        short = {
+            (section.name, reply.daemon)
+            for section in manifest.sections
+            for reply in section.replies
+            if reply.failure is None and not ads.is_whole(reply, tallied[section.name, reply.daemon])
+        }
+        if short and self._state.is_finished(event.cluster, event.poll):
+            # A replay that began in the middle of a poll whose results are already out.
+            return
+        if short:
+            whose = ", ".join(sorted(f"{section} of {daemon or 'a file'}" for section, daemon in short)[:5])
+            fix = "Look for them among the dead letters. The next whole poll needs nothing from this one."
+            yield _refusal(event, f"chunks of the {whose} never arrived, so totals are withheld", fix)
+        for section in manifest.sections:
+            whole = [r.daemon for r in section.replies if r.failure is None and (section.name, r.daemon) not in short]
+            yield from self._publish(event, section, whole)
+
+    def _publish(self, event: PollEvent, section: Section, daemons: list[str]) -> Iterator[Record | Change]:
+        cluster, polled_at = event.cluster, event.polled_at
+        tallies = {daemon: self._state.tally(cluster, event.poll, section.name, daemon) for daemon in daemons}
+        newest = self._state.newest(cluster, section.name)
+        is_newest = polled_at >= newest.polled_at
+        made = report(section, tallies, newest.published if is_newest else Published())
+        yield from figures.batches(made.figures.rows, cluster, polled_at, partial=made.partial)
+        yield from figures.pool_points(made.figures.points, cluster, polled_at)
+        if is_newest:
+            successor = Newest(polled_at, newest.generation + 1, made.published)
+            yield from state.published_parts(cluster, section.name, successor)
+
+
+def _refusal(event: PollEvent, cause: str, fix: str) -> DeadLetter:
+    return refusal(BadInput(f"poll {event.poll[:40]} of {event.cluster[:200]}", cause, fix))

@@ -1,0 +1,1 @@
+"""HTCondor job and slot ads, from files or from a live pool."""

@@ -1,0 +1,115 @@
+"""A ClassAd as plain data, in the form of HTCondor's own JSON, and the evaluation of its attributes."""
+
+import logging
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
+
+log = logging.getLogger(__name__)
+
+Attributes = dict[str, Any]
+
+# Of lists and ads inside an ad.
+MAX_DEPTH = 32
+
+_EXPRESSION_START, _EXPRESSION_END = "/Expr(", ")/"
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_CLOCK = re.compile(r"\btime\(\s*\)|\bCurrentTime\b", re.IGNORECASE)
+
+
+def expression(source: str) -> str:
+    return f"{_EXPRESSION_START}{source}{_EXPRESSION_END}"
+
+
+def _is_expression(value: object) -> bool:
+    return type(value) is str and value.startswith(_EXPRESSION_START) and value.endswith(_EXPRESSION_END)
+
+
+class ClassAd:
+    """Evaluated attributes by lower-case name. One that is absent, undefined or of another type is None."""
+
+    def __init__(self, attributes: Attributes) -> None:
+        self.attributes = attributes
+        self._spellings = _spellings(tuple(attributes))
+
+    def text(self, name: str) -> str | None:
+        value = self._value(name)
+        return value[:MAX_NAME_LENGTH] if type(value) is str and value else None
+
+    def number(self, name: str, unit: int = 1) -> float | None:
+        value = self._value(name)
+        # The comparison also fails for NaN.
+        return float(value * unit) if type(value) in (int, float) and abs(value) < 2**63 else None
+
+    def integer(self, name: str) -> int | None:
+        value = self._value(name)
+        return int(value) if type(value) in (int, float) and abs(value) < 2**63 else None
+
+    def time(self, name: str) -> int | None:
+        """HTCondor writes 0 for what has not happened."""
+        value = self.integer(name)
+        return value if value and 0 < value < MAX_TIME else None
+
+    def _value(self, name: str) -> Any:
+        value = self.attributes.get(self._spellings.get(name, ""))
+        return _evaluate(self._scope_of(name), name) if _is_expression(value) else value
+
+    def _scope_of(self, name: str) -> str:
+        """An ad of this attribute and all it may refer to. It parses far faster than the whole, and often repeats."""
+        sources: dict[str, str] = {}
+        wanted = [name]
+        while wanted:
+            word = wanted.pop()
+            if word in self._spellings and word not in sources:
+                # An ad in a file is evaluated as of when it was written.
+                sources[word] = _source(self.attributes[self._spellings[word]], self._clock())
+                wanted += _WORD.findall(sources[word].lower())
+        return "[" + "; ".join(f"{word} = {source}" for word, source in sources.items()) + "]"
+
+    def _clock(self) -> str:
+        return next((name for name in ("servertime", "mycurrenttime") if name in self._spellings), "time()")
+
+
+@lru_cache(maxsize=512)
+def _spellings(names: tuple[str, ...]) -> dict[str, str]:
+    return {name.lower(): name for name in names}
+
+
+def _source(value: Any, clock: str) -> str:
+    """The value in the ClassAd language."""
+    if _is_expression(value):
+        return _CLOCK.sub(clock, value[len(_EXPRESSION_START) : -len(_EXPRESSION_END)])
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    if isinstance(value, list):
+        return "{" + ", ".join(_source(item, clock) for item in value) + "}"
+    if isinstance(value, dict):
+        return "[" + "; ".join(f"'{name}' = {_source(item, clock)}" for name, item in value.items()) + "]"
+    return "undefined" if value is None else str(value)
+
+
+@lru_cache(maxsize=1024)
+def _evaluate(scope: str, name: str) -> object:
+    classad2 = _bindings()
+    if classad2 is None:
+        return None
+    try:
+        value = classad2.ClassAd(scope).eval(name)
+    except (classad2.ClassAdException, ValueError, RuntimeError, OverflowError):
+        return None
+    return value if type(value) in (str, int, float, bool) else None
+
+
+@cache
+def _bindings() -> Any:
+    try:
+        import classad2
+    except ImportError:
+        log.warning(
+            "The htcondor package is not installed, so ClassAd expressions stay unevaluated, and a request that is"
+            " one has no number. On Linux, `pip install htcondor` adds it."
+        )
+        return None
+    return classad2

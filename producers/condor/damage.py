@@ -1,0 +1,7 @@
+"""How the reader of any file format gives up."""
+
+MAX_AD_CHARACTERS = 16_000_000
+
+
+class Damaged(Exception):
+    """The file cannot be read further. The message says where and why, and quotes nothing, as that may be secret."""

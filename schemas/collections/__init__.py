@@ -1,0 +1,1 @@
+"""The kinds of document in the stores, and their searchable fields."""
