@@ -1,20 +1,142 @@
 """GPU workloads. `avro/workloads.avsc` and `avro/workload_results.avsc` describe each field."""
 
+import re
+
+import numpy as np
 from msgspec import Struct
+
+from batchscope.schemas.arrays import Floats, Integers
+
+# Well under the broker's default limit of 1 MB.
+MAX_BYTES = 680_000
+# These leave room in a message for whatever travels beside them.
+MAX_KERNEL_NAME_BYTES = 200_000
+MAX_SYSTEM_BYTES = 200_000
+# A team and a name are part of document ids, which Elasticsearch limits to 512 bytes.
+MAX_LABEL_BYTES = 200
+NANOSECONDS = 10**9
+# The year 2106. Sums of such times still fit 64 bits.
+MAX_NANOSECONDS = 2**32 * NANOSECONDS
+
+
+class Chunk(Struct):
+    index: int
+    instance: str
+    wall_offset_ns: int
+    kernel_names: list[str]
+    kernel: Integers
+    dispatch: Integers
+    gpu: Integers
+    start_ns: Integers
+    duration_ns: Floats
+
+
+class Manifest(Struct):
+    chunks: int
+    dispatches: int
+    clock: str
+    system: dict[str, str]
+    ceilings: list[dict[str, float]] = []
 
 
 class WorkloadEvent(Struct):
-    workload: str
+    team: str
+    name: str
+    content_hash: str
+    cluster: str
+    job: str = ""
+    chunk: Chunk | None = None
+    manifest: Manifest | None = None
+    # The chunk's, but outside it: fastavro checks each value inside a union first, which doubles its time.
+    counters: dict[str, Integers] = {}
+    fractional_counters: dict[str, Floats] = {}
 
     @property
     def key(self) -> str:
-        return self.workload
+        return full_name(self.team, self.name)
+
+
+class Kernel(Struct):
+    rank: int
+    name: str
+    count: int
+    total_ns: float
+    mean_ns: float
+    median_ns: float
+    percent: float | None
+
+
+class Summary(Struct):
+    started_at: int
+    clock: str
+    dispatches: int
+    kernel_count: int
+    total_ns: float
+    system: dict[str, str]
 
 
 class WorkloadResult(Struct):
-    workload: str
+    team: str
+    name: str
+    version: int
+    content_hash: str
+    cluster: str
+    job: str = ""
+    kernels: list[Kernel] = []
+    summary: Summary | None = None
+
+    @property
+    def key(self) -> str:
+        return full_name(self.team, self.name)
+
+
+def full_name(team: str, name: str) -> str:
+    """The Kafka key, and the value of the `workload` dimension."""
+    return f"{team}/{name}"
 
 
 def fault(event: WorkloadEvent) -> str | None:
     """Why this event cannot be folded, if it cannot."""
-    return None if event.workload else "the workload has no name"
+    for label, value in (("team", event.team), ("name", event.name)):
+        if not value or "/" in value or not value.isprintable():
+            return f"the {label} {value!r} is empty, or has a slash or an unprintable character"
+    if not event.cluster or not event.job.isprintable():
+        return "the cluster has no name, or the job has an unprintable character"
+    instance = event.chunk.instance if event.chunk else ""
+    if max(len(label.encode()) for label in (event.team, event.name, event.job, instance)) > MAX_LABEL_BYTES:
+        return f"the team, name, job or host is longer than {MAX_LABEL_BYTES} bytes"
+    if not re.fullmatch("[0-9a-f]{64}", event.content_hash):
+        return "the content hash is not 64 hexadecimal digits"
+    if event.chunk and not event.manifest:
+        return _chunk_fault(event.chunk, [*event.counters.values(), *event.fractional_counters.values()])
+    if event.manifest and not event.chunk:
+        return _manifest_fault(event.manifest)
+    return "the event must have either a chunk or a manifest"
+
+
+def _chunk_fault(chunk: Chunk, counters: list[Integers | Floats]) -> str | None:
+    rows = len(chunk.kernel)
+    if not rows or chunk.index < 0:
+        return "the chunk has no dispatches, or a negative index"
+    if set(map(len, (chunk.dispatch, chunk.gpu, chunk.start_ns, chunk.duration_ns, *counters))) != {rows}:
+        return "the columns differ in length"
+    if chunk.kernel.min() < 0 or chunk.kernel.max() >= len(chunk.kernel_names):
+        return "a dispatch points at no kernel name"
+    if max(len(name.encode()) for name in chunk.kernel_names) > MAX_KERNEL_NAME_BYTES:
+        return f"a kernel's name is longer than {MAX_KERNEL_NAME_BYTES} bytes"
+    if not np.all((chunk.duration_ns >= 0) & (chunk.duration_ns < MAX_NANOSECONDS)):
+        return "a duration is negative, out of range or not a number"
+    first, last = (int(start) + chunk.wall_offset_ns for start in (chunk.start_ns.min(), chunk.start_ns.max()))
+    if first < 0 or last >= MAX_NANOSECONDS:
+        return "a dispatch is dated before 1970 or after 2105"
+    return None
+
+
+def _manifest_fault(manifest: Manifest) -> str | None:
+    if not 0 < manifest.chunks <= manifest.dispatches:
+        return "the manifest has no chunks, or more chunks than dispatches"
+    texts = [manifest.clock, *manifest.system, *manifest.system.values()]
+    texts += [name for device in manifest.ceilings for name in device]
+    if sum(len(text.encode()) + 10 for text in texts) > MAX_SYSTEM_BYTES:
+        return f"the system information is larger than {MAX_SYSTEM_BYTES} bytes"
+    return None

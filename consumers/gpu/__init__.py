@@ -1,0 +1,1 @@
+"""GPU workloads into either store."""

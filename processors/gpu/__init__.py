@@ -1,0 +1,1 @@
+"""Analysis of GPU workloads. Nothing here imports Faust."""

@@ -1,0 +1,1 @@
+"""Workload folders of ROCm Compute Profiler as chunks of dispatches."""
