@@ -1,7 +1,7 @@
 """The contracts between sources, folds, sinks and the two transports that join them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from msgspec import Struct
 
@@ -58,6 +58,7 @@ class Fold(Protocol[Input]):
         """Forget the state that was created before this wall-clock time."""
 
 
+@runtime_checkable
 class LoggedFold(Fold[Input], Protocol[Input]):
     """A fold with a changelog. Any other fold is rebuilt by applying its input topic again."""
 
@@ -76,6 +77,7 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
 class UnversionedSink(Sink, Protocol):
     """A sink whose server lets any write replace any other, so that the sink must remember revisions itself."""
 

@@ -1,0 +1,1 @@
+"""Samples to minutes, and minutes to roll-ups, over whole columns at a time."""
