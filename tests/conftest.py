@@ -7,7 +7,7 @@ stop them. A test that stops or reconfigures a server starts its own with `start
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import pytest
 from deploy.local import CondorPool, Elasticsearch, Graphite, GraphiteAddress, Kafka, OpenSearch, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.server import Server
+from tests.support.processes import Deployment
 
 SERVER_FIXTURES = {"kafka", "opensearch", "elastic", "graphite", "condor_pool", "start_server"}
 
@@ -101,6 +102,13 @@ def shared_data() -> Path:
 def prefix() -> str:
     """A name that no other test or run has, and that is valid in a topic, an index and a Graphite path."""
     return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def deploy(tmp_path, prefix) -> Iterator[Callable[..., Deployment]]:
+    """Runs the product's commands against the servers that it is given: `deploy(kafka=kafka.bootstrap)`."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(closing(Deployment(tmp_path, prefix, **settings)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,9 @@
 """SQLite files that carry a format version."""
 
+import fcntl
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from batchscope.schemas.errors import BatchscopeError
@@ -8,6 +11,7 @@ from batchscope.schemas.errors import BatchscopeError
 # Of every table that any module keeps in such a file. A change to a released one needs a migration here.
 FORMAT_VERSION = 1
 STORE_FILE = "batchscope.sqlite"
+DISK_FIX = "Check its permissions and the free space, or choose another folder with --data."
 
 
 def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
@@ -29,9 +33,25 @@ def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     except (OSError, sqlite3.Error) as error:
-        fix = "Check its permissions and the free space, or choose another folder with --data."
-        raise BatchscopeError(path, f"cannot open it ({error})", fix) from error
+        raise BatchscopeError(path, f"cannot open it ({error})", DISK_FIX) from error
     return database
+
+
+@contextmanager
+def folder_lock(folder: Path, rival: str) -> Iterator[None]:
+    """Admits one writer to a folder. The lock dies with its process."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "lock").open("w")
+    except OSError as error:
+        raise BatchscopeError(folder, f"cannot write there ({error.strerror})", DISK_FIX) from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            fix = "Wait for it to end, or give this one its own folder with --data."
+            raise BatchscopeError(folder, f"{rival} is using it", fix) from error
+        yield
 
 
 class Positions:

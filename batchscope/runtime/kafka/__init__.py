@@ -1,0 +1,1 @@
+"""The Kafka transport, on confluent-kafka."""

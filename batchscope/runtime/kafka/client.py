@@ -1,0 +1,104 @@
+"""What all Kafka clients share: their configuration, their errors and the shape of a message."""
+
+import logging
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import confluent_kafka
+from confluent_kafka import KafkaException
+
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import codec
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.errors import BadInput, Unavailable
+from batchscope.schemas.stream import Record
+from batchscope.schemas.topics import Topic
+
+# A dead letter holds its message only if both still fit the broker's default limit.
+MAX_DEAD_LETTER_BYTES = 950_000
+
+
+class Message(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    sent_at: float
+    key: bytes | None
+    value: bytes | None
+
+    @property
+    def place(self) -> str:
+        return f"topic {self.topic}, partition {self.partition}, offset {self.offset}"
+
+
+def message_of(raw: confluent_kafka.Message) -> Message:
+    topic, partition, offset = raw.topic(), raw.partition(), raw.offset()
+    assert topic is not None and partition is not None and offset is not None
+    return Message(topic, partition, offset, raw.timestamp()[1] / 1000, raw.key(), raw.value())
+
+
+def decode_all(messages: Iterable[tuple[Topic, Message]]) -> tuple[list[Record], list[DeadLetter]]:
+    """The records of the good messages, and a dead letter that holds each bad one."""
+    records, letters = [], []
+    for topic, message in messages:
+        try:
+            records.append(codec.decode(topic, message.value, message.place))
+        except BadInput as error:
+            letters.append(_dead_letter(error, message))
+    return records, letters
+
+
+def _dead_letter(error: BadInput, message: Message) -> DeadLetter:
+    letter = refusal(error)
+    letter.topic = message.topic
+    if len(message.key or b"") + len(message.value or b"") <= MAX_DEAD_LETTER_BYTES:
+        letter.key, letter.value = message.key, message.value
+    return letter
+
+
+def partition_for(key: bytes, partitions: int) -> int:
+    """CRC-32, as librdkafka's default partitioner. State lives with its partition, so this must never change."""
+    return zlib.crc32(key) % partitions
+
+
+def config(settings: Settings) -> dict[str, Any]:
+    return {
+        "bootstrap.servers": settings.kafka,
+        "client.id": "batchscope",
+        "logger": logging.getLogger("librdkafka"),
+        "reconnect.backoff.max.ms": 2000,
+    }
+
+
+def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
+    return {
+        **config(settings),
+        "group.id": group_name(settings, group),
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 100,
+        # Of compressed data, which can unpack to ten times as much.
+        "queued.max.messages.kbytes": 16384,
+        "fetch.max.bytes": 4 * 2**20,
+        "fetch.queue.backoff.ms": 20,
+    }
+
+
+def group_name(settings: Settings, group: str) -> str:
+    return f"{settings.prefix}.{group}"
+
+
+def unavailable(settings: Settings, cause: str) -> Unavailable:
+    return Unavailable(f"Kafka at {settings.kafka}", cause, "Start it, or name its brokers with --kafka HOST:PORT.")
+
+
+@contextmanager
+def reaching(settings: Settings) -> Iterator[None]:
+    """Turns the client's failures into one line."""
+    try:
+        yield
+    except KafkaException as error:
+        raise unavailable(settings, error.args[0].str()) from error

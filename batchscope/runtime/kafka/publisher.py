@@ -1,0 +1,122 @@
+"""Sends messages, and says whether the broker has them."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from batchscope.runtime import telemetry
+from batchscope.runtime.database import Positions, connect
+from batchscope.runtime.kafka import client
+from batchscope.runtime.kafka.admin import Layout
+from batchscope.runtime.lifecycle import stopping
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import codec, topics
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.stream import RawRecord, Record
+from batchscope.schemas.topics import Topic
+
+log = logging.getLogger(__name__)
+
+SECONDS_TO_WAIT_WHEN_STOPPING = 10
+
+
+class Publisher:
+    """A patient one waits out an outage of any length. Another gives up after `kafka_timeout_seconds`."""
+
+    def __init__(self, settings: Settings, layout: Layout, *, patient: bool) -> None:
+        self._settings = settings
+        self._layout = layout
+        self._patient = patient
+        self._failure: BatchscopeError | None = None
+        self._offsets: list[int] = []
+        self._producer = Producer(
+            {
+                **client.config(settings),
+                # Retries then keep their order and add no copies.
+                "enable.idempotence": True,
+                "message.timeout.ms": 0,
+                "compression.type": "zstd",
+                "compression.level": 1,
+                "queue.buffering.max.kbytes": 65536,
+            }
+        )
+
+    def send(self, record: Record, partition: int | None = None, topic: Topic | None = None) -> None:
+        """A raw record goes to the partition of its key. A result goes to that of the input it was made from."""
+        key = record.key.encode() if isinstance(record, RawRecord) else None
+        self.send_bytes(topic or topics.of(record), codec.encode(record), key, partition)
+
+    def send_bytes(self, topic: Topic, value: bytes | None, key: bytes | None, partition: int | None) -> None:
+        name = topic.full_name(self._settings.prefix)
+        count = self._layout.partitions[topic]
+        partition = client.partition_for(key or b"", count) if partition is None else partition % count
+        while True:
+            try:
+                return self._producer.produce(name, value, key, partition, on_delivery=self._delivered)
+            except BufferError:
+                self._drain()
+            except KafkaException as failure:
+                raise _rejected(name, failure.args[0]) from failure
+
+    def confirm(self) -> list[int]:
+        """Wait until the broker has acknowledged all that was sent since the last call, and return its offsets."""
+        self._drain()
+        failure, self._failure = self._failure, None
+        offsets, self._offsets = self._offsets, []
+        if failure:
+            raise failure
+        telemetry.count("records_out", len(offsets))
+        return offsets
+
+    def _drain(self) -> None:
+        waiting, progressed_at, warned = len(self._producer), time.monotonic(), False
+        while left := self._producer.flush(0.5):
+            if left < waiting:
+                waiting, progressed_at = left, time.monotonic()
+            stalled = time.monotonic() - progressed_at
+            overdue = stalled > self._settings.kafka_timeout_seconds
+            error = client.unavailable(self._settings, f"{left} messages went unacknowledged for {stalled:.0f} s")
+            if (overdue and not self._patient) or (stopping.is_set() and stalled > SECONDS_TO_WAIT_WHEN_STOPPING):
+                raise error
+            if overdue and not warned:
+                log.warning("%s Waiting for it.", error)
+                warned = True
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._failure = self._failure or _rejected(message.topic(), error)
+        else:
+            self._offsets.append(message.offset() or 0)
+
+
+def _rejected(topic: str | None, error: KafkaError) -> BatchscopeError:
+    fix = "Check that the topic exists, takes messages of 1 MB and may be written by this user."
+    return BatchscopeError(f"topic {topic}", f"Kafka rejected a message ({error.str()})", fix)
+
+
+class KafkaDestination:
+    """Where a producer's sources go. Positions are kept in the data folder, which is made only if there are any."""
+
+    def __init__(self, settings: Settings, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._path = settings.data / f"positions-{settings.prefix}.sqlite"
+
+    def saved(self, key: str) -> str | None:
+        if not self._path.exists():
+            return None
+        with closing(connect(self._path)) as database:
+            return Positions(database).get(key)
+
+    def checkpoint(self, records: Sequence[RawRecord | DeadLetter], positions: Mapping[str, str]) -> None:
+        for record in records:
+            self._publisher.send(record)
+        self._publisher.confirm()
+        if positions:
+            with closing(connect(self._path)) as database, database:
+                saved = Positions(database)
+                for key, value in positions.items():
+                    saved.put(key, value)

@@ -1,0 +1,128 @@
+"""Feeds a sink from Kafka."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from batchscope.runtime import telemetry
+from batchscope.runtime.kafka import admin, client, reader
+from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.publisher import Publisher
+from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.pump import report
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.stream import Record, Sink, UnversionedSink
+from batchscope.schemas.topics import Topic
+
+log = logging.getLogger(__name__)
+
+GATHER_SECONDS = 0.5
+# librdkafka's largest. A consumer whose sink is down does not poll, and must not be put out of its group for it.
+MAX_POLL_INTERVAL_MS = 86_400_000
+
+Offsets = dict[tuple[str, int], int]
+
+
+def consume(settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
+    """Until the process is told to stop. What has not settled by then is written again at the next start."""
+    with closing(Subscription(settings, group, subscribed, sink)) as subscription:
+        while not stopping.is_set():
+            subscription.checkpoint(subscription.gather())
+
+
+class Subscription:
+    def __init__(self, settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
+        self._settings = settings
+        self._earlier = reader.Reader(settings, group)
+        self._sink = sink
+        self._settle_seconds = sink.settle_seconds if isinstance(sink, UnversionedSink) else 0
+        self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
+        self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings)), patient=True)
+        self._written: deque[tuple[float, Offsets]] = deque()
+        self._taken_over: list[TopicPartition] = []
+        self._consumer = Consumer(
+            {
+                **client.consumer_config(settings, group),
+                "session.timeout.ms": int(settings.kafka_session_seconds * 1000),
+                "heartbeat.interval.ms": int(min(3, settings.kafka_session_seconds / 4) * 1000),
+                "max.poll.interval.ms": MAX_POLL_INTERVAL_MS,
+            }
+        )
+        self._consumer.subscribe(list(self._topics), on_assign=self._assigned, on_revoke=self._revoked)
+
+    def gather(self) -> list[Message]:
+        messages: list[Message] = []
+        size = 0
+        deadline = time.monotonic() + GATHER_SECONDS
+        while size < reader.BATCH_BYTES and len(messages) < reader.BATCH_MESSAGES:
+            raw = self._consumer.poll(max(0.0, deadline - time.monotonic()))
+            if raw is None:
+                break
+            if error := raw.error():
+                if error.fatal():
+                    raise client.unavailable(self._settings, error.str())
+                log.warning("%s", client.unavailable(self._settings, error.str()))
+                break
+            messages.append(client.message_of(raw))
+            size += len(messages[-1].value or b"")
+        return messages
+
+    def checkpoint(self, messages: Sequence[Message]) -> None:
+        """The only place that lets offsets advance."""
+        # 1. A sink without versions learns what was written before it took over.
+        while self._taken_over:
+            patiently(partial(self._remember, self._taken_over.pop()))
+        # 2. Write. While the server is down, this waits.
+        records, letters = self._decode(messages)
+        letters += patiently(lambda: self._sink.write(records))
+        telemetry.count("records_in", len(records))
+        # 3. What was refused is kept.
+        for letter in letters:
+            report(letter)
+            self._publisher.send(letter)
+        self._publisher.confirm()
+        # 4. Commit what the server has had time to make safe.
+        if messages:
+            self._written.append((time.monotonic(), {(m.topic, m.partition): m.offset + 1 for m in messages}))
+        self._commit(time.monotonic() - self._settle_seconds)
+
+    def close(self) -> None:
+        self._consumer.close()
+        self._earlier.close()
+        self._sink.close()
+
+    def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
+        return client.decode_all((self._topics[message.topic], message) for message in messages)
+
+    def _commit(self, written_before: float) -> None:
+        offsets: Offsets = {}
+        while self._written and self._written[0][0] <= written_before:
+            offsets |= self._written.popleft()[1]
+        if offsets:
+            try:
+                positions = [TopicPartition(*where, offset) for where, offset in offsets.items()]
+                self._consumer.commit(offsets=positions, asynchronous=False)
+            except KafkaException as error:
+                log.info("Offsets were not committed (%s), so some records may be written again.", error.args[0].str())
+
+    def _remember(self, where: TopicPartition) -> None:
+        if not isinstance(self._sink, UnversionedSink):
+            return
+        end = self._earlier.committed(where.topic, where.partition)
+        since = time.time() - self._sink.memory_seconds
+        start = self._earlier.first_since(where.topic, where.partition, since) if end else None
+        for messages in self._earlier.read(where.topic, where.partition, end if start is None else start, end):
+            self._sink.remember(self._decode(messages)[0])
+
+    def _assigned(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._taken_over = list(partitions)
+        log.info("Reading %d partitions of %s.", len(partitions), ", ".join(self._topics))
+
+    def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self._written.clear()

@@ -1,0 +1,38 @@
+import pytest
+from confluent_kafka import Producer
+
+from batchscope.runtime.kafka import admin, client
+from batchscope.runtime.kafka.publisher import KafkaDestination, Publisher
+from batchscope.schemas import topics
+from batchscope.schemas.errors import BatchscopeError
+from tests.support.minutes import Sample, batch_of
+
+BATCH = batch_of(Sample(("c", "1", "0", "n1", "0"), 60, "task.rss_bytes", 1))
+
+
+def test_a_position_is_saved_only_after_the_broker_has_the_records(kafka, deploy, tmp_path):
+    site = deploy(kafka=kafka.bootstrap, data=tmp_path)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    destination = KafkaDestination(site.settings, publisher)
+    destination.checkpoint([BATCH], {"file": "1"})
+    site.limit_message_bytes(topics.SAMPLES, 70)
+    with pytest.raises(BatchscopeError, match="rejected"):
+        destination.checkpoint([BATCH], {"file": "2"})
+    assert destination.saved("file") == "1"
+    assert len(site.records(topics.SAMPLES)) == 1
+
+
+def test_keys_land_where_a_plain_librdkafka_producer_puts_them(kafka, deploy):
+    site = deploy(kafka=kafka.bootstrap)
+    admin.ensure_topics(site.settings)
+    plain = Producer({"bootstrap.servers": kafka.bootstrap})
+    landed = {}
+    for node in range(20):
+        plain.produce(
+            topics.SAMPLES.full_name(site.prefix),
+            key=f"c/n{node}",
+            on_delivery=lambda _, message: landed.update({message.key(): message.partition()}),
+        )
+    assert plain.flush(30) == 0
+    assert len(landed) == 20
+    assert landed == {key: client.partition_for(key, 3) for key in landed}
