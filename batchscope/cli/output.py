@@ -1,0 +1,119 @@
+"""Rows on stdout: a table in human units for people, and CSV or JSON lines in base units for programs."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from itertools import chain
+from typing import Annotated, NamedTuple
+
+from typer import Option
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+FormatOption = Annotated[Format, Option("--format", help="A table in human units, or base units for programs.")]
+
+Row = Mapping[str, object]
+
+
+class Column(NamedTuple):
+    name: str
+    # The base unit of its numbers, as in the catalogue.
+    unit: str = ""
+
+
+_BYTES = [(1024.0**power, name) for power, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))]
+_BYTE_RATES = [(size, f"{name}/s") for size, name in _BYTES]
+_SCALES: Mapping[str, Sequence[tuple[float, str]]] = {
+    "bytes": _BYTES,
+    "bytes/s": _BYTE_RATES,
+    "bytes_per_second": _BYTE_RATES,
+    "seconds": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1, "s"), (60, "min"), (3600, "h"), (86400, "d")],
+    "watts": [(1, "W"), (1e3, "kW"), (1e6, "MW")],
+    "hertz": [(1, "Hz"), (1e3, "kHz"), (1e6, "MHz"), (1e9, "GHz")],
+}
+# A spreadsheet would run such a cell as a formula. A plain negative number is harmless.
+_FORMULA = re.compile(r"(?!-[\d.]+\Z)[=+\-@\t\r]")
+
+
+def print_rows(columns: Sequence[Column], rows: Iterable[Row], form: Format) -> int:
+    """Print the rows and return their number. JSON lines have all of a row's keys; no rows print nothing."""
+    remaining = iter(rows)
+    first = next(remaining, None)
+    if first is None:
+        return 0
+    rows = chain([first], remaining)
+    if form == Format.TABLE:
+        return _print_table(columns, list(rows))
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    if form == Format.CSV:
+        writer.writerow(column.name for column in columns)
+    count = 0
+    for row in rows:
+        count += 1
+        if form == Format.CSV:
+            writer.writerow(_csv_cell(row.get(column.name)) for column in columns)
+        else:
+            print(json.dumps({name: None if _is_missing(value) else value for name, value in row.items()}))
+    return count
+
+
+def human(value: float, unit: str = "") -> str:
+    """The number to about three digits, in the largest unit of which there is at least one."""
+    if unit not in _SCALES:
+        return _rounded(value)
+    fitting = [scale for scale in _SCALES[unit] if scale[0] <= (abs(value) or 1)]
+    size, name = fitting[-1] if fitting else _SCALES[unit][0]
+    return f"{_rounded(value / size)} {name}"
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _print_table(columns: Sequence[Column], rows: Sequence[Row]) -> int:
+    aligned = []
+    for name, unit in columns:
+        values = [row.get(name) for row in rows]
+        cells = [name, *(_table_cell(value, unit) for value in values)]
+        width = max(map(len, cells))
+        pad = str.rjust if any(map(_is_number, values)) else str.ljust
+        aligned.append([pad(cell, width) for cell in cells])
+    for line in zip(*aligned, strict=True):
+        print("  ".join(line).rstrip())
+    return len(rows)
+
+
+def _table_cell(value: object, unit: str) -> str:
+    if _is_missing(value):
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return human(value, unit)
+    # A name from a job must not be able to move the cursor or break the line.
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(value))
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
+    return None if _is_missing(value) else value
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and not math.isfinite(value))

@@ -1,0 +1,109 @@
+"""`query` and `metrics`."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from batchscope.cli import options
+from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows
+from batchscope.query import times
+from batchscope.schemas.errors import WrongUsage
+
+if TYPE_CHECKING:
+    from batchscope.query.statistics import Result
+
+
+def query(
+    metric: Annotated[str, Argument(metavar="METRIC", help="A name from `batchscope metrics`.")],
+    where: Annotated[
+        list[str] | None, Option(metavar="K=V", help="Keep only this value of a dimension. Repeat it for more.")
+    ] = None,
+    by: Annotated[list[str] | None, Option(metavar="K,K", help="Give a row per value of these dimensions.")] = None,
+    period: Annotated[str, Option(metavar="SECONDS", help="A row's length: a multiple of 60, or 5m, 1h, 1d.")] = "60",
+    start: Annotated[
+        str | None, Option(metavar="T", help="ISO 8601 (UTC without a zone), Unix seconds, or 2h for two hours ago.")
+    ] = None,
+    end: Annotated[str | None, Option(metavar="T", help="Up to this time, and without it.")] = None,
+    form: FormatOption = Format.TABLE,
+    data: options.Data = None,
+    elasticsearch: options.Elasticsearch = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Show a metric's statistics over time.
+
+    \b
+    batchscope query task.rss_bytes --where job=103 --by step,task --period 5m
+    """
+    from batchscope.query import statistics
+    from batchscope.query.stores import open_store
+
+    if data and elasticsearch:
+        raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")
+    # A folder on the command line outranks a server in the environment or the settings file.
+    settings = options.start(config, data=data, elasticsearch="" if data else elasticsearch, prefix=prefix)
+    _, described = statistics.describe(metric)
+    keys = list(dict.fromkeys(key for listed in by or () for key in listed.replace(",", " ").split()))
+    filters = _filters(where or ())
+    seconds = round(times.parse_duration("--period", period))
+    first = None if start is None else times.parse_time("--start", start)
+    last = None if end is None else times.parse_time("--end", end)
+
+    columns = [Column("time"), *map(Column, keys)]
+    columns += [*(Column(name, described.unit) for name in ("min", "avg", "max", "sum")), Column("count")]
+    if described.kind == "gauge":
+        columns.append(Column("total", described.unit))
+    with closing(open_store(settings)) as store:
+        results = statistics.query(store, metric, where=filters, by=keys, period=seconds, start=first, end=last)
+        partial_times: list[int] = []
+        count = print_rows(columns, _rows(results, partial_times), form)
+    if partial_times:
+        span = " to ".join(dict.fromkeys(map(times.iso, (partial_times[0], partial_times[-1]))))
+        print(f"{metric}: some rows ({span}) may be low, since a daemon did not answer the poll.", file=sys.stderr)
+    if not count:
+        narrowed = where or start or end
+        fix = "Try it without --where, --start and --end." if narrowed else "No input with it has been loaded there."
+        place = f"the {settings.prefix}-* indices" if settings.elasticsearch else settings.data
+        print(f"{metric}: no rows in {place}. {fix}", file=sys.stderr)
+
+
+def metrics(form: FormatOption = Format.TABLE) -> None:
+    """List the metrics that `query` knows."""
+    from batchscope.schemas.catalogue import FAMILIES, Metric
+
+    rows: list[Row] = []
+    for family in FAMILIES.values():
+        listed = list(family.metrics.values())
+        if family.open_description:
+            listed.append(Metric(f"{family.name}.*", "gauge", "", family.open_description))
+        dimensions = list(family.dimensions) if form == Format.JSONL else ",".join(family.dimensions)
+        rows += (
+            {"metric": m.name, "kind": m.kind, "unit": m.unit, "dimensions": dimensions, "description": m.description}
+            for m in listed
+        )
+    print_rows([Column(name) for name in rows[0]], rows, form)
+
+
+def _filters(pairs: Sequence[str]) -> dict[str, list[str]]:
+    filters: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key.strip() and equals):
+            raise WrongUsage("--where", f"{pair!r} is not K=V", "Write it as in --where job=103.")
+        filters.setdefault(key.strip(), []).append(value)
+    return filters
+
+
+def _rows(results: Iterable["Result"], partial_times: list[int]) -> Iterator[Row]:
+    for result in results:
+        row: dict[str, object] = {"time": times.iso(result.time), **result.keys}
+        row.update(min=result.min, avg=result.avg, max=result.max, sum=result.sum, count=result.count)
+        if result.total is not None:
+            row["total"] = result.total
+        if result.partial:
+            row["partial"] = True
+            partial_times.append(result.time)
+        yield row

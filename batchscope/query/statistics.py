@@ -1,0 +1,123 @@
+"""Statistics of one metric, by any dimensions and period, from either store."""
+
+import difflib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from batchscope.schemas import catalogue
+from batchscope.schemas.catalogue import Family, Metric
+from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
+from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.statistics import MINUTE
+
+_BARE_CONDOR_ID = re.compile(r"\d+\.\d+")
+
+
+class Result(NamedTuple):
+    # The period's start, in Unix seconds.
+    time: int
+    # The values of the `by` dimensions.
+    keys: dict[str, str]
+    min: float
+    avg: float
+    max: float
+    sum: float
+    count: int  # type: ignore[assignment]  # the field's public name hides tuple.count
+    # For a gauge, the mean over the minutes that exist of the sum of the members' averages.
+    total: float | None
+    # Some daemon did not answer a poll of this period.
+    partial: bool
+
+
+def query(
+    store: Store,
+    metric: str,
+    *,
+    where: Mapping[str, str | Sequence[str]] | None = None,
+    by: Sequence[str] = (),
+    period: int = MINUTE,
+    start: float | None = None,
+    end: float | None = None,
+) -> Iterator[Result]:
+    """Results in order of time and keys, for the minutes that overlap [start, end). Periods count from 1970."""
+    family, _ = describe(metric)
+    filters = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
+    by = tuple(dict.fromkeys(by))
+    level = _coarsest_level(family, [*filters, *by])
+    if period <= 0 or period % MINUTE:
+        raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
+    if start is not None and end is not None and start >= end:
+        raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
+    if "job" in filters:
+        others = {name: values for name, values in filters.items() if name != "job"}
+        filters["job"] = [_full_job_id(store, family, job, others) for job in filters["job"]]
+    span = Between(None if start is None else start // MINUTE * MINUTE, end)
+    return _periods(store.minutes(MinuteSelection(metric, level, filters, by, span)), by, period)
+
+
+def describe(metric: str) -> tuple[Family, Metric]:
+    """The catalogue's entry, or WrongUsage with the likeliest name."""
+    if found := catalogue.find(metric):
+        return found
+    names = [name for family in catalogue.FAMILIES.values() for name in family.metrics]
+    close = [name for name in names if metric.lower() in name] or difflib.get_close_matches(metric.lower(), names, 1)
+    guess = f"Did you mean {' or '.join(close[:3])}? " if close else ""
+    raise WrongUsage(metric, "there is no such metric", f"{guess}`batchscope metrics` lists them.")
+
+
+def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
+    for key in keys:
+        if key not in family.dimensions:
+            meant = "instance" if key.lower() in ("host", "hostname", "node", "machine") else key.lower()
+            close = difflib.get_close_matches(meant, family.dimensions, 1)
+            guess = f"Did you mean {close[0]}? " if close else ""
+            fix = f"{guess}They have {', '.join(family.dimensions)}."
+            raise WrongUsage(key, f"{family.name} metrics have no such dimension", fix)
+    return next(level for level in (*family.rollups, family.dimensions) if set(keys) <= set(level))
+
+
+def _full_job_id(store: Store, family: Family, job: str, where: Mapping[str, Sequence[str]]) -> str:
+    if not _BARE_CONDOR_ID.fullmatch(job):
+        return job
+    matches = store.dimension_values(family.name, "job", where, starting=f"{job}@")
+    if len(matches) > 1:
+        raise WrongUsage(f"job {job}", "several schedds have such a job", f"Name one of {', '.join(matches)}.")
+    return matches[0] if matches else job
+
+
+def _periods(minutes: Iterable[MergedMinute], by: tuple[str, ...], period: int) -> Iterator[Result]:
+    for start, members in groupby(minutes, key=lambda merged: merged.minute // period * period):
+        running: defaultdict[tuple[str, ...], _Running] = defaultdict(_Running)
+        for merged in members:
+            running[merged.keys].add(merged)
+        for keys in sorted(running):
+            yield running[keys].result(start, dict(zip(by, keys, strict=True)))
+
+
+class _Running:
+    """The merge so far of one key's minutes in one period."""
+
+    def __init__(self) -> None:
+        self.min, self.max = math.inf, -math.inf
+        self.sum = self.sum_of_totals = 0.0
+        self.count = self.minutes_with_total = 0
+        self.partial = False
+
+    def add(self, merged: MergedMinute) -> None:
+        count, lowest, highest, summed, total = merged.statistic
+        self.min = min(self.min, lowest)
+        self.max = max(self.max, highest)
+        self.sum += summed
+        self.count += count
+        self.partial |= merged.partial
+        if total is not None:
+            self.sum_of_totals += total
+            self.minutes_with_total += 1
+
+    def result(self, start: int, keys: dict[str, str]) -> Result:
+        total = self.sum_of_totals / self.minutes_with_total if self.minutes_with_total else None
+        return Result(start, keys, self.min, self.sum / self.count, self.max, self.sum, self.count, total, self.partial)

@@ -1,0 +1,1 @@
+"""The store in Elasticsearch or OpenSearch."""
