@@ -10,7 +10,7 @@ from batchscope.processors.condor.tally import JobKey, SlotKey, Tally
 from batchscope.schemas.ads import JOBS, SLOTS
 
 Key = TypeVar("Key")
-_UNSAFE_IN_NODE = re.compile(r"[^A-Za-z0-9_-]")
+_UNSAFE_IN_NODE = re.compile(r"[^\w-]")
 
 
 class SectionMetrics(NamedTuple):

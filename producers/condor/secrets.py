@@ -11,8 +11,8 @@ from batchscope.producers.condor.classads import MAX_DEPTH, Attributes
 REDACTED = "REDACTED"
 
 _AFTER_SCHEME = re.compile(r'(?<=://)(?:(?!://)[^\s"])+')
-# The second form is a password with a slash in it, which a port and a path must not be taken for.
-_USER_AND_PASSWORD = re.compile(r"^(?:[^/?]*|[^/:]*:(?!\d+/)[^@]*)@")
+# A password may hold any character, so only a port tells its colon from a host's. A token comes with no colon.
+_USER_AND_PASSWORD = re.compile(r"^(?:[^/:]*:(?!\d+/).*|[^/?]*)@")
 # Signed URLs carry their token in the query, under names that no list could cover.
 _PARAMETER = re.compile(r"(?<=[?&])[^&,\\]+")
 
