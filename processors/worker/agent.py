@@ -1,0 +1,112 @@
+"""A stage's Faust agent: it gathers messages, has the shards fold them, and commits."""
+
+import asyncio
+import time
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from faust import App
+from faust.types import TP
+
+from batchscope.processors import stages
+from batchscope.processors.stages import Stage
+from batchscope.processors.worker.shard import Connections, Shard
+from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.lifecycle import patiently
+
+MAX_WAITING_BYTES = 16 * 2**20
+MAX_WAITING_MESSAGES = 50_000
+# Faust's default of 4,096 would hold gigabytes of large messages.
+QUEUE_MESSAGES = 128
+# Only open minutes are worth gathering for long. The later stages add their wait to that one.
+SHORT_WAIT_SECONDS = 1.0
+# A partition that has messages and for this long gets none from Faust is read directly.
+SILENCE_SECONDS = 5.0
+
+
+class StageAgent:
+    """Faust's own acknowledgements are off: they commit past failed and dropped messages."""
+
+    def __init__(self, app: App, stage: Stage, connections: Connections) -> None:
+        self._app = app
+        self._stage = stage
+        self._connections = connections
+        self._topic = stage.input.full_name(connections.settings.prefix)
+        publish_seconds = connections.settings.publish_seconds
+        self.interval = publish_seconds if stage is stages.MINUTES else min(publish_seconds, SHORT_WAIT_SECONDS)
+        self._shards: dict[int, Shard] = {}
+        self._owned: set[int] = set()
+        self._committed: dict[int, int] = {}
+        self._waiting: dict[int, list[Message]] = defaultdict(list)
+        self._waiting_bytes = self._waiting_count = 0
+        self._heard_at = time.monotonic()
+        self._lock = asyncio.Lock()
+        self.failure: BaseException | None = None
+
+        channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False, maxsize=QUEUE_MESSAGES)
+        app.agent(channel, name=stage.name)(self._gather)
+
+    async def _gather(self, stream: Any) -> None:
+        # The stream's channel has the same events without its per-event bookkeeping, which is most of Faust's cost.
+        async for event in stream.channel:
+            raw = event.message
+            message = Message(raw.topic, raw.partition, raw.offset, raw.timestamp, raw.key, raw.value)
+            self._waiting[raw.partition].append(message)
+            self._waiting_bytes += len(raw.value or b"")
+            self._waiting_count += 1
+            if self._waiting_bytes >= MAX_WAITING_BYTES or self._waiting_count >= MAX_WAITING_MESSAGES:
+                # Faust may cancel an agent, and the thread that folds cannot be.
+                await asyncio.shield(self.checkpoint())
+
+    def assigned(self, partitions: set[TP]) -> int:
+        self._owned = {tp.partition for tp in partitions if tp.topic == self._topic}
+        self._heard_at = time.monotonic()
+        return len(self._owned)
+
+    async def release(self) -> None:
+        """Finish what is in hand and give up every partition. Faust revokes all of them at each rebalance."""
+        await self.checkpoint()
+        async with self._lock:
+            for shard in self._shards.values():
+                shard.close()
+            self._shards, self._owned, self._committed = {}, set(), {}
+
+    async def checkpoint(self) -> None:
+        async with self._lock:
+            waiting, self._waiting = self._waiting, defaultdict(list)
+            self._waiting_bytes = self._waiting_count = 0
+            if self.failure:
+                return
+            try:
+                ends = {} if waiting else self._ends_if_silent()
+                for partition in sorted(self._owned & (waiting.keys() | ends.keys())):
+                    work = partial(self._process, partition, waiting[partition], ends.get(partition, 0))
+                    await asyncio.to_thread(patiently, work)
+                    self._heard_at = time.monotonic()
+                await self._commit()
+            # Faust would restart the agent and go on without the messages. The worker ends instead.
+            except Exception as error:
+                self.failure = error
+
+    def _process(self, partition: int, messages: list[Message], end: int) -> None:
+        if partition not in self._shards:
+            self._shards[partition] = Shard(self._stage, partition, self._connections)
+            self._committed[partition] = self._shards[partition].next_offset
+        self._shards[partition].process(messages, end)
+
+    def _ends_if_silent(self) -> dict[int, int]:
+        """When the last messages of a partition are the ones dropped, no later offset gives that away."""
+        if time.monotonic() - self._heard_at < SILENCE_SECONDS or self._app.rebalancing:
+            return {}
+        assigned = self._app.consumer.assignment()
+        tps = [tp for tp in assigned if tp.topic == self._topic]
+        ends = {tp.partition: self._app.consumer.highwater(tp) or 0 for tp in tps}
+        return {partition: end for partition, end in ends.items() if end > self._committed.get(partition, 0)}
+
+    async def _commit(self) -> None:
+        done = {p: shard.next_offset for p, shard in self._shards.items() if shard.next_offset > self._committed[p]}
+        # Faust has no public way to commit a given offset.
+        consumer: Any = self._app.consumer
+        if done and await consumer._commit({TP(self._topic, partition): offset for partition, offset in done.items()}):
+            self._committed |= done

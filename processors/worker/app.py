@@ -1,0 +1,122 @@
+"""The Faust app. Faust joins the group, shares out the partitions, fetches and commits; `shard` does the rest."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from faust import App
+from faust.types import TP
+
+from batchscope.processors import stages
+from batchscope.processors.worker.agent import StageAgent
+from batchscope.processors.worker.shard import Connections
+from batchscope.runtime.database import folder_lock
+from batchscope.runtime.kafka import admin, client
+from batchscope.runtime.kafka.admin import Layout
+from batchscope.runtime.kafka.publisher import Publisher
+from batchscope.runtime.kafka.reader import Reader
+from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.errors import BatchscopeError
+
+log = logging.getLogger(__name__)
+
+GROUP = "process"
+WATCH_SECONDS = 0.2
+# After some failed rebalances Faust neither rejoins nor exits.
+MAX_REBALANCE_SECONDS = 600
+MAX_STOP_SECONDS = 15
+
+
+def run(settings: Settings) -> None:
+    """Until the process is told to stop."""
+    layout = patiently(lambda: admin.ensure_topics(settings))
+    _check_partitions(settings, layout)
+    with folder_lock(settings.data / "worker", "another `batchscope process`"):
+        asyncio.run(_serve(settings, layout))
+
+
+def _check_partitions(settings: Settings, layout: Layout) -> None:
+    for stage in stages.ALL:
+        if stage.changelog and layout.partitions[stage.changelog] != layout.partitions[stage.input]:
+            cause = f"its number of partitions differs from that of {stage.input.full_name(settings.prefix)}"
+            fix = "State lives with its partition, so the number is fixed: start again under a new prefix."
+            raise BatchscopeError(f"topic {stage.changelog.full_name(settings.prefix)}", cause, fix)
+
+
+def _new_app(settings: Settings) -> App:
+    session = settings.kafka_session_seconds
+    return App(
+        client.group_name(settings, GROUP),
+        broker=[f"kafka://{broker.strip()}" for broker in settings.kafka.split(",")],
+        broker_client_id="batchscope",
+        broker_session_timeout=session,
+        broker_heartbeat_interval=min(3, session / 4),
+        broker_request_timeout=max(90, session + 5),
+        consumer_auto_offset_reset="earliest",
+        key_serializer="raw",
+        value_serializer="raw",
+        datadir=settings.data / "worker",
+        # There are no Faust tables, so no standbys and nothing to wait for before resuming.
+        table_standby_replicas=0,
+        stream_recovery_delay=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+
+
+async def _serve(settings: Settings, layout: Layout) -> None:
+    app = _new_app(settings)
+    agents = []
+    for stage in stages.ALL:
+        connections = Connections(settings, layout, Publisher(settings, layout, patient=True), Reader(settings, GROUP))
+        agents.append(StageAgent(app, stage, connections))
+
+    async def release(*_: Any, **__: Any) -> None:
+        await asyncio.gather(*(agent.release() for agent in agents))
+
+    async def assigned(_app: App, partitions: set[TP], **_: Any) -> None:
+        log.info("Working on %d partitions.", sum(agent.assigned(partitions) for agent in agents))
+
+    app.on_partitions_revoked.connect(release)
+    app.on_partitions_assigned.connect(assigned)
+    app.finalize()
+    starting = asyncio.create_task(app.start())
+    timers = [asyncio.create_task(_checkpoint_regularly(agent)) for agent in agents]
+    try:
+        await _watch(app, starting, agents, settings)
+        await release()
+        _raise_any_failure(agents)
+    finally:
+        for task in (starting, *timers):
+            task.cancel()
+        await asyncio.wait([asyncio.create_task(app.stop())], timeout=MAX_STOP_SECONDS)
+
+
+async def _checkpoint_regularly(agent: StageAgent) -> None:
+    while True:
+        await asyncio.gather(asyncio.sleep(agent.interval), asyncio.shield(agent.checkpoint()))
+
+
+async def _watch(app: App, starting: asyncio.Task[None], agents: list[StageAgent], settings: Settings) -> None:
+    """Returns when told to stop, and raises when the worker can no longer be trusted."""
+    fix = "Start the worker again; nothing is lost."
+    settled_at = time.monotonic()
+    while not stopping.is_set():
+        await asyncio.sleep(WATCH_SECONDS)
+        _raise_any_failure(agents)
+        reason = app.crash_reason or (starting.exception() if starting.done() else None)
+        if reason or app.should_stop:
+            raise BatchscopeError(f"Kafka at {settings.kafka}", f"Faust stopped ({reason!r})", fix)
+        if not app.rebalancing:
+            settled_at = time.monotonic()
+        elif time.monotonic() - settled_at > MAX_REBALANCE_SECONDS:
+            raise BatchscopeError(f"Kafka at {settings.kafka}", "a rebalance never ended", fix)
+
+
+def _raise_any_failure(agents: list[StageAgent]) -> None:
+    for agent in agents:
+        if agent.failure:
+            raise agent.failure

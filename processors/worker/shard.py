@@ -1,0 +1,170 @@
+"""One partition of one stage: its fold, its cache of state on disk, and the order in which things become safe."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from batchscope.processors import stages
+from batchscope.processors.stages import Stage
+from batchscope.runtime import database, telemetry
+from batchscope.runtime.kafka import client
+from batchscope.runtime.kafka.admin import Layout
+from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.publisher import Publisher
+from batchscope.runtime.kafka.reader import Reader
+from batchscope.runtime.pump import report
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import statistics, topics
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.statistics import StatBatch
+from batchscope.schemas.stream import LoggedFold, Record
+
+EXPIRE_EVERY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Connections:
+    """Shared by the shards of one stage, which work one at a time."""
+
+    settings: Settings
+    layout: Layout
+    publisher: Publisher
+    reader: Reader
+
+
+def cache_folder(stage: Stage, connections: Connections) -> Path:
+    """Named after the topic's id, so that a topic that was made anew never meets the old one's cache."""
+    topic_id = connections.layout.ids[stage.changelog or stage.input]
+    return connections.settings.data / "worker" / f"{stage.name}-{topic_id.replace('/', '_')}"
+
+
+class Shard:
+    """Lives for one assignment. It starts from the committed offset, whatever Faust goes on to deliver."""
+
+    def __init__(self, stage: Stage, partition: int, connections: Connections) -> None:
+        self._stage = stage
+        self._partition = partition
+        self._settings = settings = connections.settings
+        self._layout = connections.layout
+        self._publisher = connections.publisher
+        self._reader = connections.reader
+        self._input = stage.input.full_name(settings.prefix)
+        self._state_topic = stage.changelog or stage.input
+        self.next_offset = self._reader.committed(self._input, partition)
+
+        self._database = database.connect(cache_folder(stage, connections) / f"{partition}.sqlite")
+        self._positions = database.Positions(self._database)
+        self._fold = stage.fold(self._database, settings)
+        self._database.commit()
+        self._caught_up = False
+        self._expired_at = 0.0
+
+    def process(self, messages: Sequence[Message], end: int = 0) -> None:
+        """Fold the partition up to the last of these messages, or to `end`. On return `next_offset` may be committed."""
+        try:
+            if not self._caught_up:
+                self._catch_up()
+            for batch in self._without_gaps(messages, end):
+                self._checkpoint(batch)
+            self.next_offset = max(self.next_offset, end)
+        except BaseException:
+            self._database.rollback()
+            self._caught_up = False
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _checkpoint(self, messages: Sequence[Message]) -> None:
+        """The only place that lets the offset advance. After a crash at any step, the input is folded again."""
+        # 1. Fold, inside a transaction of the local cache.
+        records, letters = self._decode(messages)
+        folded = self._fold.apply(records)
+        telemetry.count("records_in", len(records))
+        # 2. The broker acknowledges the results.
+        for result in (*letters, *folded.results):
+            self._send(result)
+        self._publisher.confirm()
+        # 3. Then the changes, so that restored state never holds anything whose results were lost.
+        for change in folded.changes:
+            self._publisher.send_bytes(self._state_topic, change, None, self._partition)
+        self._note_state_offset(self._publisher.confirm(), messages[-1].offset + 1)
+        # 4. Only now the local cache, which is thus never ahead of Kafka.
+        if time.time() - self._expired_at > EXPIRE_EVERY_SECONDS:
+            self._expired_at = time.time()
+            self._fold.expire(self._expired_at - self._settings.horizon_seconds)
+        self._database.commit()
+        # 5. The worker commits this.
+        self.next_offset = messages[-1].offset + 1
+
+    def _without_gaps(self, messages: Sequence[Message], end: int) -> Iterator[Sequence[Message]]:
+        """Faust can drop fetched messages around a rebalance. Offsets show that, and they are fetched again here."""
+        run: list[Message] = []
+        for message in messages:
+            if run and message.offset > run[-1].offset + 1:
+                yield run
+                run = []
+            if not run:
+                yield from self._refetched(message.offset)
+            if message.offset >= (run[-1].offset + 1 if run else self.next_offset):
+                run.append(message)
+        if run:
+            yield run
+        yield from self._refetched(end)
+
+    def _refetched(self, end: int) -> Iterator[Sequence[Message]]:
+        for batch in self._reader.read(self._input, self._partition, self.next_offset, end):
+            telemetry.count("refetched_messages", len(batch))
+            yield batch
+
+    def _catch_up(self) -> None:
+        """Bring the cache up to all that any worker has committed."""
+        name = self._state_topic.full_name(self._settings.prefix)
+        end = self._reader.bounds(name, self._partition)[1] if self._stage.changelog else self.next_offset
+        for messages in self._reader.read(name, self._partition, self._state_offset(), end):
+            if isinstance(self._fold, LoggedFold):
+                self._fold.restore([message.value or b"" for message in messages], messages[-1].sent_at)
+            else:
+                self._fold.apply(self._decode(messages)[0])
+            self._positions.put("state", str(messages[-1].offset + 1))
+            self._database.commit()
+        if self._state_offset() < end:
+            self._positions.put("state", str(end))
+            self._database.commit()
+        self._caught_up = True
+
+    def _state_offset(self) -> int:
+        return int(self._positions.get("state") or 0)
+
+    def _note_state_offset(self, logged: list[int], input_end: int) -> None:
+        known = self._state_offset()
+        if not self._stage.changelog:
+            self._positions.put("state", str(max(known, input_end)))
+        elif logged == list(range(known, known + len(logged))):
+            self._positions.put("state", str(known + len(logged)))
+        else:
+            # Another worker wrote in between, so one of us has lost this partition. Its changes must not be skipped.
+            self._caught_up = False
+
+    def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
+        return client.decode_all((self._stage.input, message) for message in messages)
+
+    def _send(self, result: Record) -> None:
+        if isinstance(result, DeadLetter):
+            report(result)
+        if self._stage is stages.MINUTES and isinstance(result, StatBatch) and result.is_rollup:
+            self._send_partial(msgspec.structs.replace(result, part=str(self._partition)))
+        else:
+            self._publisher.send(result, self._partition)
+
+    def _send_partial(self, batch: StatBatch) -> None:
+        """All partitions' shares of a roll-up must meet in one place."""
+        count = self._layout.partitions[topics.PARTIALS]
+        homes = np.array([client.partition_for("/".join(values).encode(), count) for values in batch.entities])
+        for home in np.unique(homes).tolist():
+            share = statistics.take(batch, np.flatnonzero(homes[batch.entity] == home))
+            self._publisher.send(share, home, topics.PARTIALS)

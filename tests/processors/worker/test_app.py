@@ -1,0 +1,74 @@
+"""Real Faust workers on real Kafka."""
+
+import random
+import time
+
+from batchscope.runtime.kafka import admin
+from batchscope.runtime.kafka.publisher import Publisher
+from batchscope.schemas import topics
+from tests.support.minutes import Sample, assert_same, batch_of, direct, latest
+from tests.support.processes import eventually
+
+
+def made_up_samples():
+    chance = random.Random(1)
+    start = int(time.time()) - 600
+    samples = [
+        Sample(("c", str(job), "0", f"n{node}", "0"), start + second, "task.rss_bytes", chance.uniform(1, 1e9))
+        for job in range(3)
+        for node in range(8)
+        for second in range(0, 200, 5)
+    ]
+    samples += chance.sample(samples, 200)
+    chance.shuffle(samples)
+    return samples
+
+
+def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
+    site = deploy(kafka=kafka.bootstrap)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    samples = made_up_samples()
+
+    def send(quarter):
+        for sample in samples[quarter::4]:
+            publisher.send(batch_of(sample))
+        publisher.confirm()
+
+    send(0)
+    publisher.send_bytes(topics.SAMPLES, b"not avro", b"key", 0)
+    first = site.start("process")
+    first.wait_for("Working on 12 partitions")
+    second = site.start("process")
+    send(1)
+    first.wait_for("Working on 6 partitions")
+    second.wait_for("Working on 6 partitions")
+    site.wait_until_read("process", topics.SAMPLES)
+    send(2)
+    first.kill()
+    second.wait_for("Working on 12 partitions")
+    second.stop()
+    send(3)
+    third = site.start("process")
+    eventually(lambda: assert_same(latest(site.records(topics.STATISTICS)), direct(samples)))
+    site.wait_until_read("process", topics.SAMPLES, topics.PARTIALS)
+    third.stop()
+
+    assert {(letter.key, letter.value) for letter in site.records(topics.DEAD_LETTERS)} == {(b"key", b"not avro")}
+    assert "partition 0, offset" in site.run("dead-letters").stdout
+
+
+def test_sigterm_publishes_and_commits_the_minutes_in_hand(kafka, deploy):
+    site = deploy(kafka=kafka.bootstrap, publish_seconds=3600)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    worker = site.start("process")
+    worker.wait_for("Working on 12 partitions")
+    publisher.send(batch_of(made_up_samples()[0]))
+    # Messages of another stage, which does not wait, show that the worker has fetched this far.
+    for _ in range(2):
+        publisher.send_bytes(topics.ADS, b"", None, 0)
+        publisher.confirm()
+        site.wait_until_read("process", topics.ADS)
+    assert site.progress("process", topics.SAMPLES) == (0, 1)
+    worker.stop()
+    assert site.progress("process", topics.SAMPLES) == (1, 1)
+    assert len(site.records(topics.STATISTICS)) == 1
