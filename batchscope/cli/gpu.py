@@ -13,7 +13,6 @@ from typer import Argument, Option
 from batchscope.cli import options
 from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows
 from batchscope.query import times
-from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.query.workloads import Workload
@@ -101,10 +100,7 @@ def show(
 def _open(config: Path | None, data: Path | None, elasticsearch: str | None, prefix: str | None) -> "Store":
     from batchscope.query.stores import open_store
 
-    if data and elasticsearch:
-        raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")
-    # A folder on the command line outranks a server in the environment or the settings file.
-    return open_store(options.start(config, data=data, elasticsearch="" if data else elasticsearch, prefix=prefix))
+    return open_store(options.start_reading(config, data, elasticsearch, prefix=prefix))
 
 
 def _workload_row(workload: "Workload") -> Row:

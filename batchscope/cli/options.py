@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
+
+from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.runtime.settings import Settings
@@ -17,6 +19,7 @@ Elasticsearch = Annotated[str | None, Option(metavar="URL", help="An Elasticsear
 Graphite = Annotated[str | None, Option(metavar="HOST:PORT", help="Graphite's carbon receiver.")]
 Backfill = Annotated[bool | None, Option("--backfill", help="Also send Graphite roll-ups older than the horizon.")]
 Pool = Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector of an HTCondor pool to poll.")]
+Once = Annotated[bool, Option("--once", help="Look once and exit, instead of going on.")]
 
 
 def group(description: str) -> Typer:
@@ -38,3 +41,30 @@ def start(config: Path | None, **flags: object) -> "Settings":
     loaded = settings.load(config, **flags)
     logs.configure(loaded.log_level)
     return loaded
+
+
+def start_reading(config: Path | None, data: Path | None, elasticsearch: str | None, **flags: object) -> "Settings":
+    """As `start`, for a command that reads one store. A folder given as a flag outranks a server in the settings."""
+    if data and elasticsearch:
+        raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")
+    return start(config, data=data, elasticsearch="" if data else elasticsearch, **flags)
+
+
+def start_service(config: Path | None, **flags: object) -> "Settings":
+    """As `start`, for a command that finishes the work in hand on SIGTERM or Ctrl-C."""
+    from batchscope.runtime import lifecycle
+
+    lifecycle.stop_on_signals()
+    return start(config, **flags)
+
+
+def finish(service: bool) -> None:
+    """Say what was done. Refused input fails a one-off command, and not a service that was told to stop."""
+    import logging
+
+    from batchscope.runtime import lifecycle, telemetry
+
+    ending = "Stopped" if lifecycle.stopping.is_set() else "Done"
+    logging.getLogger(__name__).info("%s: %s.", ending, telemetry.summary())
+    if telemetry.counts["dead_letters"] and not service:
+        raise Exit(1)

@@ -19,4 +19,11 @@ def count(name: Name, amount: int = 1) -> None:
 
 
 def summary() -> str:
-    return ", ".join(f"{amount} {name.replace('_', ' ')}" for name, amount in counts.items() if amount) or "no input"
+    phrases: dict[Name, str] = {
+        "records_in": "records read",
+        "records_out": "sent",
+        "dead_letters": "refused",
+        "old_samples": "samples older than the horizon",
+        "refetched_messages": "messages fetched again",
+    }
+    return ", ".join(f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name]) or "no input"

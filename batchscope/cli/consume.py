@@ -1,0 +1,41 @@
+"""`batchscope consume`."""
+
+from batchscope.cli import options
+
+app = options.group("Write Kafka's topics to a server. Start more of a kind to share the work.")
+
+
+@app.command("elasticsearch")
+def to_elasticsearch(
+    elasticsearch: options.Elasticsearch = None,
+    kafka: options.Kafka = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Statistics, ads and GPU workloads, into Elasticsearch or OpenSearch."""
+    from batchscope.consumers import store, subscription
+    from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+
+    settings = options.start_service(config, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
+    subscription.consume(
+        settings, "elasticsearch", store.TOPICS, store.StoreSink(ElasticsearchStore(settings), settings)
+    )
+    options.finish(service=True)
+
+
+@app.command("graphite")
+def to_graphite(
+    graphite: options.Graphite = None,
+    backfill: options.Backfill = None,
+    kafka: options.Kafka = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Statistics and polls, into Graphite."""
+    from batchscope.consumers import subscription
+    from batchscope.consumers.graphite.sink import GraphiteSink
+    from batchscope.schemas import topics
+
+    settings = options.start_service(config, graphite=graphite, backfill=backfill, kafka=kafka, prefix=prefix)
+    subscription.consume(settings, "graphite", (topics.STATISTICS, topics.POOL_POINTS), GraphiteSink(settings))
+    options.finish(service=True)

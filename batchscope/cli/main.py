@@ -1,0 +1,47 @@
+"""The `batchscope` command."""
+
+import os
+import sqlite3
+import sys
+from typing import Annotated
+
+import typer
+
+from batchscope.cli import consume, demo, gpu, options, process, produce, query, run, topics
+from batchscope.schemas.errors import BatchscopeError, WrongUsage
+
+app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
+for command in (demo.demo, run.run, query.query, query.metrics, process.process, topics.topics, topics.tail):
+    app.command()(command)
+app.command("dead-letters")(topics.dead_letters)
+app.add_typer(gpu.app, name="gpu")
+app.add_typer(produce.app, name="produce")
+app.add_typer(consume.app, name="consume")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"batchscope {version('batchscope')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and numpy's idle pool of threads costs memory on every compute node.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="batchscope")
+    except BatchscopeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, WrongUsage) else 1)
+    except sqlite3.OperationalError as error:
+        print(f"The data folder: {error}. Check its permissions and the free space.", file=sys.stderr)
+        sys.exit(1)

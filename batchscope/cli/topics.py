@@ -1,0 +1,89 @@
+"""`batchscope topics`, `tail` and `dead-letters`."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from batchscope.cli import options
+from batchscope.schemas.errors import WrongUsage
+
+if TYPE_CHECKING:
+    from batchscope.runtime.settings import Settings
+    from batchscope.schemas.stream import Record
+    from batchscope.schemas.topics import Topic
+
+
+def topics(kafka: options.Kafka = None, prefix: options.Prefix = None, config: options.Config = None) -> None:
+    """Create the topics that are missing, and list them all."""
+    from batchscope.runtime.kafka import admin
+    from batchscope.schemas.topics import ALL
+
+    settings = options.start(config, kafka=kafka, prefix=prefix)
+    layout = admin.ensure_topics(settings)
+    width = max(len(topic.full_name(settings.prefix)) for topic in ALL)
+    for topic in ALL:
+        print(f"{topic.full_name(settings.prefix):{width}}  {layout.partitions[topic]} partitions  {topic.description}")
+
+
+def tail(
+    topic: Annotated[str, Argument(help="A public topic, such as statistics.")],
+    follow: Annotated[bool, Option("--follow", "-f", help="Print new records as they come, and no old ones.")] = False,
+    kafka: options.Kafka = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Print a topic's records as JSON lines."""
+    import msgspec
+
+    from batchscope.schemas import codec
+    from batchscope.schemas.topics import PUBLIC
+
+    settings = options.start_service(config, kafka=kafka, prefix=prefix)
+    chosen = next((known for known in PUBLIC if topic in (known.name, known.full_name(settings.prefix))), None)
+    if chosen is None:
+        raise WrongUsage(topic, "it is no public topic", f"Choose from {', '.join(known.name for known in PUBLIC)}.")
+    for record in _records(settings, chosen, follow):
+        print(msgspec.json.encode(codec.to_plain(record)).decode(), flush=follow)
+
+
+def dead_letters(kafka: options.Kafka = None, prefix: options.Prefix = None, config: options.Config = None) -> None:
+    """List the input that was refused, and why."""
+    from datetime import UTC, datetime
+
+    from batchscope.schemas.dead_letters import DeadLetter
+    from batchscope.schemas.topics import DEAD_LETTERS
+
+    settings = options.start_service(config, kafka=kafka, prefix=prefix)
+    letters = (record for record in _records(settings, DEAD_LETTERS, follow=False) if isinstance(record, DeadLetter))
+    lines = sorted(
+        f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}  {letter}" for letter in letters
+    )
+    print("\n".join(lines) or "Nothing was refused.", file=sys.stdout if lines else sys.stderr)
+
+
+def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Record]":
+    from contextlib import closing
+
+    from batchscope.runtime.kafka import admin, client
+    from batchscope.runtime.kafka.reader import Reader
+    from batchscope.runtime.lifecycle import stopping
+
+    partitions = range(admin.ensure_topics(settings).partitions[topic])
+    name = topic.full_name(settings.prefix)
+    with closing(Reader(settings, "tail")) as reader:
+        offsets = {partition: reader.bounds(name, partition)[1 if follow else 0] for partition in partitions}
+        while True:
+            for partition in partitions:
+                end = reader.bounds(name, partition)[1]
+                for messages in reader.read(name, partition, offsets[partition], end):
+                    records, letters = client.decode_all((topic, message) for message in messages)
+                    yield from records
+                    for letter in letters:
+                        print(letter, file=sys.stderr)
+                    if stopping.is_set():
+                        return
+                offsets[partition] = end
+            if not follow or stopping.wait(1):
+                return

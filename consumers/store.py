@@ -1,0 +1,32 @@
+"""The sink that fills a store, whichever of the two it is."""
+
+from collections.abc import Sequence
+
+from batchscope.consumers.condor.ads import AdSink
+from batchscope.consumers.gpu.workloads import WorkloadSink
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import topics
+from batchscope.schemas.catalogue.gpu import GPU
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.documents import Store
+from batchscope.schemas.statistics import StatBatch
+from batchscope.schemas.stream import Record, Sink
+
+TOPICS = (topics.STATISTICS, topics.ADS, topics.WORKLOADS, topics.WORKLOAD_RESULTS)
+
+
+class StoreSink:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._document_sinks: list[Sink] = [AdSink(store, settings), WorkloadSink(store, settings)]
+
+    def write(self, records: Sequence[Record]) -> list[DeadLetter]:
+        # The workload sink stores GPU rows itself, as it knows which workloads were removed.
+        batches = [record for record in records if isinstance(record, StatBatch) and record.family != GPU.name]
+        letters = self._store.put_statistics(batches) if batches else []
+        return letters + [letter for sink in self._document_sinks for letter in sink.write(records)]
+
+    def close(self) -> None:
+        for sink in self._document_sinks:
+            sink.close()
+        self._store.close()
