@@ -32,7 +32,7 @@ def run(
     *,
     patient: bool = False,
 ) -> list[DeadLetter]:
-    """Fill the data folder and any other sinks, and return the latest refusals. Only a patient run waits out outages."""
+    """Fill the data folder and any other sinks, and return the latest refusals. A patient run waits out outages."""
     with ExitStack() as stack:
         for sink in other_sinks:
             stack.callback(sink.close)

@@ -79,7 +79,7 @@ def with_samples(stored: Frame, samples: Samples) -> Frame:
 def _first_of_repeats(present: Flags, opens_second: Flags) -> Flags:
     if opens_second.all():
         return present
-    present_before = np.cumsum(present, axis=1) - present
+    present_before: Integers = np.cumsum(present, axis=1) - present
     first_of_second = np.flatnonzero(opens_second)[np.cumsum(opens_second) - 1]
     first: Flags = present & (present_before == present_before[:, first_of_second])
     return first

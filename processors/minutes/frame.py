@@ -71,7 +71,7 @@ class Frame:
     def counts(self) -> Integers:
         if "count" in self.planes:
             return self.planes["count"]
-        return np.bitwise_count(self.planes["seen"]).astype(np.int64)
+        return np.asarray(np.bitwise_count(self.planes["seen"]), dtype=np.int64)
 
     def revisions(self) -> Integers:
         revisions: Integers = self.counts().sum(axis=0)

@@ -6,7 +6,6 @@ import time
 from typing import Any
 
 from faust import App
-from faust.types import TP
 
 from batchscope.processors import stages
 from batchscope.processors.worker.agent import StageAgent
@@ -77,8 +76,8 @@ async def _serve(settings: Settings, layout: Layout) -> None:
     async def release(*_: Any, **__: Any) -> None:
         await asyncio.gather(*(agent.release() for agent in agents))
 
-    async def assigned(_app: App, partitions: set[TP], **_: Any) -> None:
-        log.info("Working on %d partitions.", sum(agent.assigned(partitions) for agent in agents))
+    async def assigned(*_: Any, **__: Any) -> None:
+        log.info("Working on %d partitions.", sum(agent.assigned(app.consumer.assignment()) for agent in agents))
 
     app.on_partitions_revoked.connect(release)
     app.on_partitions_assigned.connect(assigned)

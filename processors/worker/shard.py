@@ -64,7 +64,7 @@ class Shard:
         self._expired_at = 0.0
 
     def process(self, messages: Sequence[Message], end: int = 0) -> None:
-        """Fold the partition up to the last of these messages, or to `end`. On return `next_offset` may be committed."""
+        """Fold the partition up to the last of these messages, or to `end`. Then `next_offset` may be committed."""
         try:
             if not self._caught_up:
                 self._catch_up()
