@@ -29,7 +29,8 @@ def matching(collection: Collection, where: Where) -> Json:
             phrases = [{"match": {name: {"query": value, "operator": "and"}}} for value in values]
             filters.append({"bool": {"should": phrases}})
         else:
-            filters.append({"terms": {name: values}})
+            # As text, since Elasticsearch reads a number as milliseconds whatever the date's format.
+            filters.append({"terms": {name: list(map(str, values)) if kind == "date" else values}})
     return all_of(filters)
 
 
@@ -51,8 +52,9 @@ def hits(client: Client, index: str, request: Json, limit: int | None = None) ->
     request = {"sort": ["_doc"], "version": True, **request}
     if limit is not None and limit <= PAGE_HITS:
         reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", {**request, "size": limit})
-        return iter(reply.body["hits"]["hits"])
-    return islice(_scroll(client, index, request), limit)
+        yield from reply.body["hits"]["hits"]
+    else:
+        yield from islice(_scroll(client, index, request), limit)
 
 
 def buckets(client: Client, index: str, query: Json, keys: Sequence[str], values: Mapping[str, Json]) -> Iterator[Json]:

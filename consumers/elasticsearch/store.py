@@ -79,7 +79,8 @@ class ElasticsearchStore:
         if fields is not None:
             request["_source"] = [*fields, f"{UNINDEXED}.id", *(f"{UNINDEXED}.entries.{name}" for name in fields)]
         if sort:
-            request["sort"] = [_order(collection, key) for key in sort]
+            # Without the tie-breaker, OpenSearch's scroll drops the documents that lack a numeric sort field.
+            request["sort"] = [*(_order(collection, key) for key in sort), "_doc"]
         return map(_document, search.hits(self._client, self._searchable(self._index(collection)), request, limit))
 
     def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
