@@ -1,6 +1,7 @@
 """How the reader of any file format gives up."""
 
 MAX_AD_CHARACTERS = 16_000_000
+BLOCK_CHARACTERS = 1 << 18
 
 
 class Damaged(Exception):

@@ -1,24 +1,44 @@
-"""Reads what `-long` prints: an attribute a line, and an empty line after each ad."""
+"""Reads what `-long` prints, and history and epoch files: an attribute a line, then an empty line or a banner."""
 
+import logging
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
-from batchscope.producers.condor.classads import MAX_DEPTH, Attributes, expression
-from batchscope.producers.condor.damage import MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.classads import Attributes
+from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.syntax import OLD
+
+log = logging.getLogger(__name__)
 
 # condor_q's "-- Schedd: ..." and the "*** Offset = ..." of a history file.
 _BANNERS = ("-- ", "***")
-_ASSIGNMENT = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=\s*(\S.*)", re.DOTALL)
-_INTEGER = re.compile(r"-?\d{1,19}")
-_REAL = re.compile(r"-?\d{1,99}(?:\.\d*)?(?:[eE](?:-\d+|\+?\d{1,2}))?")
-# Only a quote is escaped here. A backslash stands for itself, even just before the closing quote.
-_STRING = re.compile(r'"(?:[^"]|(?<=\\)")*"')
-_PUNCTUATION = re.compile(rf"{_STRING.pattern}|[][(){{}},;]")
-_LONE_BACKSLASH = re.compile(r'\\(?!")')
-_WORDS = {"true": True, "false": False, "undefined": None}
-_CACHED_LINE_LENGTH = 500
+_END_OF_AD = re.compile(r"\n(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
+_END_OF_RECORD = re.compile(rb"\n(\*\*\*.*)(?=\n)")
+# "*** SPAWN ClusterId=1 ProcId=0 RunInstanceId=0". The first epoch files held only runs, and named no type.
+_EPOCH_BANNER = re.compile(r"\*\*\* (?:([A-Z]+) |(?=.*RunInstanceI[dD]))")
+_CACHED_LINES = 20_000
+_CACHED_LINE_LENGTH = 1000
+_NOT_AN_ATTRIBUTE = ""
+
+
+class _Lines(dict[str, tuple[str, Any]]):
+    """The attribute on each line. Most lines repeat from one job to the next, and then no Python code runs."""
+
+    def __missing__(self, line: str) -> tuple[str, Any]:
+        name, _, source = line.partition(" = ")
+        if len(source) < 19 and source.isdecimal() and name.isidentifier():
+            found = name, int(source)
+        else:
+            found = OLD.attribute(line) or (_NOT_AN_ATTRIBUTE, None)
+        if len(line) < _CACHED_LINE_LENGTH:
+            if len(self) >= _CACHED_LINES:
+                self.clear()
+            self[line] = found
+        return found
+
+
+_attribute_on = _Lines().__getitem__
 
 
 def recognises(head: str) -> bool:
@@ -34,63 +54,65 @@ def recognises(head: str) -> bool:
 
 def ads(text: TextIO) -> Iterator[Attributes]:
     """Nested values are shared between ads, and must not be changed."""
-    ad: Attributes = {}
-    size = 0
-    for number, line in enumerate(iter(lambda: text.readline(MAX_AD_CHARACTERS), ""), 1):
-        size += len(line)
-        if size >= MAX_AD_CHARACTERS:
+    # `rest` starts with the line break before line `number`.
+    rest, number, has_banners = "\n", 1, False
+    previous: Attributes = {}
+    while block := text.read(BLOCK_CHARACTERS):
+        *pieces, rest = _END_OF_AD.split(rest + block)
+        for body, ending in zip(pieces[::2], pieces[1::2], strict=True):
+            lines = body.split("\n")[1:]
+            if lines:
+                has_banners = ending.startswith("***")
+                yield (previous := _record(lines, ending) if has_banners else _printed_ad(lines, number))
+            number += len(lines) + 1
+        if len(rest) > MAX_AD_CHARACTERS:
             raise Damaged(f"the ad at line {number} has over {MAX_AD_CHARACTERS:,} characters")
-        if line[-1] != "\n":
-            raise Damaged(f"it is cut short: line {number} has no line break")
-        if found := _cached_attribute(line) if len(line) < _CACHED_LINE_LENGTH else _attribute(line):
-            ad[found[0]] = found[1]
-        elif line.isspace() or line.startswith(_BANNERS):
-            if ad:
-                yield ad
-            ad, size = {}, 0
-        else:
-            raise Damaged(f"line {number} is not of the form Name = value")
-    if ad:
-        yield ad
+    *lines, unfinished = rest.split("\n")[1:]
+    if unfinished.strip():
+        raise Damaged(f"it is cut short: line {number + len(lines)} has no line break")
+    if lines:
+        last = _printed_ad(lines, number)
+        # An editor may drop the last empty line, so its absence proves nothing. User is among a job's last names.
+        if has_banners or ("User" in previous and "User" not in last):
+            raise Damaged(f"it is cut short in the ad at line {number}")
+        yield last
 
 
-def _attribute(line: str, depth: int = 0) -> tuple[str, Any] | None:
-    found = _ASSIGNMENT.match(line)
-    return (found[1], _value(found[2].rstrip(), depth)) if found else None
+def banner_ads(file: IO[bytes]) -> Iterator[tuple[Attributes, str, int]]:
+    """Each whole ad from the file's position on, with its banner and the offset after it.
+
+    An ad that is still being written is left for the next call. Nothing in the file makes this fail.
+    """
+    # `rest` starts with the line break at `offset`.
+    rest, offset, oversized = b"\n", file.tell() - 1, False
+    while block := file.read(BLOCK_CHARACTERS):
+        rest += block
+        start = 0
+        for found in _END_OF_RECORD.finditer(rest):
+            lines = rest[start : found.start()].decode(errors="replace").split("\n")[1:]
+            banner, start = found[1].decode(errors="replace").rstrip(), found.end()
+            if oversized:
+                log.warning("Passed over an ad of over %d bytes, before byte %d.", MAX_AD_CHARACTERS, offset + start)
+            elif lines:
+                yield _record(lines, banner), banner, offset + start + 1
+            oversized = False
+        if len(rest) - start > MAX_AD_CHARACTERS:
+            start, oversized = len(rest) - BLOCK_CHARACTERS, True
+        rest, offset = rest[start:], offset + start
 
 
-# Most lines of a queue repeat from one job to the next.
-_cached_attribute = lru_cache(maxsize=20_000)(_attribute)
+def _printed_ad(lines: list[str], first_number: int) -> Attributes:
+    ad = dict(map(_attribute_on, lines))
+    if _NOT_AN_ATTRIBUTE in ad:
+        number = next(number for number, line in enumerate(lines, first_number) if not OLD.attribute(line))
+        raise Damaged(f"line {number} is not of the form Name = value")
+    return ad
 
 
-def _value(source: str, depth: int) -> Any:
-    if _INTEGER.fullmatch(source):
-        return int(source)
-    if _STRING.fullmatch(source):
-        return source[1:-1].replace('\\"', '"')
-    if _REAL.fullmatch(source):
-        return float(source)
-    if source.lower() in _WORDS:
-        return _WORDS[source.lower()]
-    if source[0] + source[-1] in ("{}", "[]") and depth < MAX_DEPTH and (members := _members(source)) is not None:
-        if source[0] == "{":
-            return [_value(member, depth + 1) for member in members]
-        attributes = [_attribute(member, depth + 1) for member in members]
-        if all(attributes):
-            return dict(filter(None, attributes))
-    return expression(_LONE_BACKSLASH.sub(r"\\\\", source))
-
-
-def _members(source: str) -> list[str] | None:
-    """The members of a list or an ad, or None if its bracket closes early, as in `{1, 2}[0]`."""
-    members, start, depth = [], 1, 0
-    for found in _PUNCTUATION.finditer(source, 1, len(source) - 1):
-        mark = found[0]
-        depth += (mark in "([{") - (mark in ")]}")
-        if depth < 0:
-            return None
-        if depth == 0 and mark in ",;":
-            members.append(source[start : found.start()])
-            start = found.end()
-    members.append(source[start:-1])
-    return [member.strip() for member in members if member.strip()]
+def _record(lines: list[str], banner: str) -> Attributes:
+    ad = dict(map(_attribute_on, lines))
+    # A crash or a full disk leaves half a line in a history file, and nobody can write that file again.
+    ad.pop(_NOT_AN_ATTRIBUTE, None)
+    if epoch := _EPOCH_BANNER.match(banner):
+        ad.setdefault("EpochAdType", epoch[1] or "EPOCH")
+    return ad
