@@ -114,7 +114,8 @@ class Subscription:
     def _remember(self, where: TopicPartition) -> None:
         if not isinstance(self._sink, UnversionedSink):
             return
-        end = self._earlier.committed(where.topic, where.partition)
+        # To the very end: the last owner may have written beyond its commit, and the replay must not undo that.
+        end = self._earlier.bounds(where.topic, where.partition)[1]
         since = time.time() - self._sink.memory_seconds
         start = self._earlier.first_since(where.topic, where.partition, since) if end else None
         for messages in self._earlier.read(where.topic, where.partition, end if start is None else start, end):

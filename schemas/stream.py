@@ -87,4 +87,4 @@ class UnversionedSink(Sink, Protocol):
     settle_seconds: float
 
     def remember(self, records: Sequence[Record]) -> None:
-        """Note the revisions of records that were written earlier, and send nothing."""
+        """Note the revisions of records that were written earlier or are still to come, and send nothing."""

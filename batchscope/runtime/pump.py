@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 # Records are under a megabyte each, so this bounds the memory between checkpoints.
 MAX_RECORDS = 32
+# While all sources are idle, sinks get an empty batch this often, to look after their connections.
+TICK_SECONDS = 1.0
 
 
 class Destination(Protocol):
@@ -33,7 +35,10 @@ def pump(sources: Sequence[Source], destination: Destination, publish_seconds: f
     """Until every source has ended or the process is told to stop. Sources take turns, a checkpoint each."""
     due = [(0.0, number) for number in range(len(sources))]
     try:
-        while due and not stopping.wait(max(0.0, due[0][0] - time.monotonic())):
+        while due and not stopping.wait(min(max(0.0, due[0][0] - time.monotonic()), TICK_SECONDS)):
+            if due[0][0] > time.monotonic():
+                destination.checkpoint([], {})
+                continue
             _, number = heapq.heappop(due)
             next_turn = _take_turn(sources[number], destination, time.monotonic() + publish_seconds)
             if next_turn is not None:

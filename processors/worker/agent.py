@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -23,6 +25,8 @@ QUEUE_MESSAGES = 128
 SHORT_WAIT_SECONDS = 1.0
 # A partition that has messages and for this long gets none from Faust is read directly.
 SILENCE_SECONDS = 5.0
+# At a time, so that a backlog which Faust has yet to reach does not hold up the other partitions.
+MAX_REFETCHED = 256
 
 
 class StageAgent:
@@ -40,7 +44,8 @@ class StageAgent:
         self._committed: dict[int, int] = {}
         self._waiting: dict[int, list[Message]] = defaultdict(list)
         self._waiting_bytes = self._waiting_count = 0
-        self._heard_at = time.monotonic()
+        self._ends: dict[int, int] = {}
+        self._ends_at = time.monotonic()
         self._lock = asyncio.Lock()
         self.failure: BaseException | None = None
 
@@ -61,7 +66,6 @@ class StageAgent:
 
     def assigned(self, partitions: set[TP]) -> int:
         self._owned = {tp.partition for tp in partitions if tp.topic == self._topic}
-        self._heard_at = time.monotonic()
         return len(self._owned)
 
     async def release(self) -> None:
@@ -70,7 +74,7 @@ class StageAgent:
         async with self._lock:
             for shard in self._shards.values():
                 shard.close()
-            self._shards, self._owned, self._committed = {}, set(), {}
+            self._shards, self._owned, self._committed, self._ends = {}, set(), {}, {}
 
     async def checkpoint(self) -> None:
         async with self._lock:
@@ -79,11 +83,10 @@ class StageAgent:
             if self.failure:
                 return
             try:
-                ends = {} if waiting else self._ends_if_silent()
+                ends = self._overdue_ends(heard=waiting.keys())
                 for partition in sorted(self._owned & (waiting.keys() | ends.keys())):
                     work = partial(self._process, partition, waiting[partition], ends.get(partition, 0))
                     await asyncio.to_thread(patiently, work)
-                    self._heard_at = time.monotonic()
                 await self._commit()
             # Faust would restart the agent and go on without the messages. The worker ends instead.
             except Exception as error:
@@ -93,16 +96,21 @@ class StageAgent:
         if partition not in self._shards:
             self._shards[partition] = Shard(self._stage, partition, self._connections)
             self._committed[partition] = self._shards[partition].next_offset
-        self._shards[partition].process(messages, end)
+        shard = self._shards[partition]
+        shard.process(messages, min(end, shard.next_offset + MAX_REFETCHED))
 
-    def _ends_if_silent(self) -> dict[int, int]:
+    def _overdue_ends(self, heard: Collection[int]) -> dict[int, int]:
         """When the last messages of a partition are the ones dropped, no later offset gives that away."""
-        if time.monotonic() - self._heard_at < SILENCE_SECONDS or self._app.rebalancing:
+        for partition in heard:
+            self._ends.pop(partition, None)
+        if time.monotonic() - self._ends_at < SILENCE_SECONDS or self._app.rebalancing:
             return {}
-        assigned = self._app.consumer.assignment()
-        tps = [tp for tp in assigned if tp.topic == self._topic]
-        ends = {tp.partition: self._app.consumer.highwater(tp) or 0 for tp in tps}
-        return {partition: end for partition, end in ends.items() if end > self._committed.get(partition, 0)}
+        overdue = {p: end for p, end in self._ends.items() if end > self._committed.get(p, 0)}
+        self._ends_at = time.monotonic()
+        # aiokafka asserts that the partition is assigned, and its thread may have just begun a rebalance.
+        with suppress(AssertionError):
+            self._ends = {p: self._app.consumer.highwater(TP(self._topic, p)) or 0 for p in self._owned}
+        return overdue
 
     async def _commit(self) -> None:
         done = {p: shard.next_offset for p, shard in self._shards.items() if shard.next_offset > self._committed[p]}

@@ -1,11 +1,13 @@
 """Real Faust workers on real Kafka."""
 
 import random
+import sys
 import time
 
 from batchscope.runtime.kafka import admin
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.schemas import topics
+from tests.support import processes
 from tests.support.minutes import Sample, assert_same, batch_of, direct, latest
 from tests.support.processes import eventually
 
@@ -72,3 +74,34 @@ def test_sigterm_publishes_and_commits_the_minutes_in_hand(kafka, deploy):
     worker.stop()
     assert site.progress("process", topics.SAMPLES) == (1, 1)
     assert len(site.records(topics.STATISTICS)) == 1
+
+
+DEAF_WORKER = """
+from faust.transport.consumer import Consumer
+from batchscope.cli.main import main
+
+fetch = Consumer.getmany
+
+async def dropping_everything(self, timeout):
+    async for _ in fetch(self, timeout):
+        if False:
+            yield
+
+Consumer.getmany = dropping_everything
+main()
+"""
+
+
+def test_input_that_faust_fetched_and_dropped_is_still_folded(kafka, deploy, monkeypatch):
+    """Faust's own race cannot be provoked at will, so this worker's Faust drops every message."""
+    site = deploy(kafka=kafka.bootstrap)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    samples = made_up_samples()[:100]
+    for sample in samples:
+        publisher.send(batch_of(sample))
+    publisher.confirm()
+    monkeypatch.setattr(processes, "COMMAND", [sys.executable, "-c", DEAF_WORKER])
+    worker = site.start("process")
+    eventually(lambda: assert_same(latest(site.records(topics.STATISTICS)), direct(samples)))
+    worker.stop()
+    assert "messages fetched again" in worker.log
