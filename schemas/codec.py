@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from batchscope.schemas import topics
+from batchscope.schemas import topics, writer
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Record
 
@@ -23,19 +23,15 @@ HEADER_BYTES = len(MARKER) + 8
 class Schema(NamedTuple):
     header: bytes
     parsed: Any
+    write: writer.Writer
 
 
 def encode(record: Record) -> bytes:
     schema = _current_schema(type(record))
     out = io.BytesIO()
     out.write(schema.header)
-    fastavro.schemaless_writer(out, schema.parsed, to_plain(record))
+    schema.write(out, record)
     return out.getvalue()
-
-
-def to_plain(record: Record) -> Any:
-    """The record as dicts, lists and scalars."""
-    return msgspec.to_builtins(record, builtin_types=(bytes,), enc_hook=lambda array: array.tolist())
 
 
 def decode(topic: topics.Topic, message: bytes | None, place: str) -> Record:
@@ -87,4 +83,4 @@ def _file_of(record_type: type[Record]) -> Path:
 def _current_schema(record_type: type[Record]) -> Schema:
     definition = json.loads(_file_of(record_type).read_text())
     digest = fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO")
-    return Schema(MARKER + bytes.fromhex(digest), fastavro.parse_schema(definition))
+    return Schema(MARKER + bytes.fromhex(digest), fastavro.parse_schema(definition), writer.for_schema(definition))

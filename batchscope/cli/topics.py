@@ -37,7 +37,7 @@ def tail(
     """Print a topic's records as JSON lines."""
     import msgspec
 
-    from batchscope.schemas import codec
+    from batchscope.schemas import writer
     from batchscope.schemas.topics import PUBLIC
 
     settings = options.start_service(config, kafka=kafka, prefix=prefix)
@@ -45,7 +45,7 @@ def tail(
     if chosen is None:
         raise WrongUsage(topic, "it is no public topic", f"Choose from {', '.join(known.name for known in PUBLIC)}.")
     for record in _records(settings, chosen, follow):
-        print(msgspec.json.encode(codec.to_plain(record)).decode(), flush=follow)
+        print(msgspec.json.encode(writer.to_plain(record)).decode(), flush=follow)
 
 
 def dead_letters(kafka: options.Kafka = None, prefix: options.Prefix = None, config: options.Config = None) -> None:

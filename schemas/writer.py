@@ -1,0 +1,121 @@
+"""Writes the same bytes as fastavro, but columns of numbers straight from numpy, without a Python object for each.
+
+Only the records, maps and arrays that lead to such a column are walked here. All else is fastavro's to write.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from io import BytesIO
+from typing import Any
+
+import fastavro
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from batchscope.schemas.arrays import Integers
+
+Writer = Callable[[BytesIO, Any], object]
+
+END_OF_BLOCKS = b"\0"
+# Below this, numpy's cost per call outweighs its speed.
+SHORT_COLUMN = 24
+
+
+def to_plain(value: Any) -> Any:
+    """As dicts, lists and scalars."""
+    return msgspec.to_builtins(value, builtin_types=(bytes,), enc_hook=lambda array: array.tolist())
+
+
+def for_schema(definition: Any) -> Writer:
+    """Columns inside a union, or in a type that is referred to by name, take fastavro's slower way."""
+    return _writer(fastavro.parse_schema(definition), {})
+
+
+def _writer(schema: Any, named: dict[str, Any]) -> Writer:
+    if schema == "string":
+        return _write_string
+    if not _leads_to_numbers(schema):
+        # fastavro keeps a parsed schema, and the names that it refers to, only for a record.
+        holder = {"type": "record", "name": f"Holder{len(named)}", "fields": [{"name": "value", "type": schema}]}
+        parsed = fastavro.parse_schema(holder, named)
+        return lambda out, value: fastavro.schemaless_writer(out, parsed, {"value": to_plain(value)})
+    if schema["type"] == "record":
+        return partial(_write_record, [(field["name"], _writer(field["type"], named)) for field in schema["fields"]])
+    if schema["type"] == "map":
+        return partial(_write_map, _writer(schema["values"], named))
+    if schema["items"] == "double":
+        return _write_doubles
+    return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"], named))
+
+
+def _leads_to_numbers(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    inner = [schema.get("items"), schema.get("values"), *(field["type"] for field in schema.get("fields", ()))]
+    return schema.get("items") in ("double", "long") or any(map(_leads_to_numbers, inner))
+
+
+def _write_record(fields: list[tuple[str, Writer]], out: BytesIO, record: Any) -> None:
+    for name, write in fields:
+        write(out, getattr(record, name))
+
+
+def _write_map(write: Writer, out: BytesIO, values: dict[str, Any]) -> None:
+    out.write(_block_start(len(values)))
+    for key, value in values.items():
+        _write_string(out, key)
+        write(out, value)
+    out.write(END_OF_BLOCKS)
+
+
+def _write_array(write: Writer, out: BytesIO, items: list[Any]) -> None:
+    out.write(_block_start(len(items)))
+    for item in items:
+        write(out, item)
+    out.write(END_OF_BLOCKS)
+
+
+def _write_string(out: BytesIO, text: str) -> None:
+    encoded = text.encode()
+    out.write(_long(len(encoded)) + encoded)
+
+
+def _write_doubles(out: BytesIO, column: ArrayLike) -> None:
+    values = np.asarray(column, dtype="<f8")
+    out.write(_block_start(len(values)) + values.tobytes() + END_OF_BLOCKS)
+
+
+def _write_longs(out: BytesIO, column: ArrayLike) -> None:
+    values = np.asarray(column, dtype=np.int64)
+    packed = b"".join(map(_long, values.tolist())) if len(values) < SHORT_COLUMN else _longs(values)
+    out.write(_block_start(len(values)) + packed + END_OF_BLOCKS)
+
+
+def _block_start(count: int) -> bytes:
+    return _long(count) if count else b""
+
+
+def _long(value: int) -> bytes:
+    """Zig-zag, then seven bits a byte, the lowest first. The top bit says that more follow."""
+    rest = (value << 1) ^ (value >> 63)
+    packed = bytearray()
+    while rest > 0x7F:
+        packed.append(rest & 0x7F | 0x80)
+        rest >>= 7
+    packed.append(rest)
+    return bytes(packed)
+
+
+def _longs(values: Integers) -> bytes:
+    rest = ((values << 1) ^ (values >> 63)).view(np.uint64)
+    width = max(1, -(-int(rest.max()).bit_length() // 7))
+    packed = np.empty((len(values), width), dtype=np.uint8)
+    needed = np.ones((len(values), width), dtype=bool)
+    for place in range(width - 1):
+        low, rest = rest.astype(np.uint8), rest >> 7
+        more = rest != 0
+        packed[:, place] = low & 0x7F | more.view(np.uint8) << 7
+        needed[:, place + 1] = more
+    packed[:, -1] = rest
+    return (packed if needed.all() else packed[needed]).tobytes()
