@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.history import HistoryBatch
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.workloads import WorkloadEvent, WorkloadResult
 
-RawRecord = SampleBatch | PollEvent | WorkloadEvent
+RawRecord = SampleBatch | PollEvent | HistoryBatch | WorkloadEvent
 Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | DeadLetter
 
 

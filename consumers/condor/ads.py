@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import msgspec
 
 from batchscope.consumers.condor import documents
+from batchscope.consumers.condor.attributes import Places
 from batchscope.consumers.condor.ledger import Ledger
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.ads import Chunk, PollEvent, Section, is_whole
+from batchscope.schemas.ads import JOBS, Chunk, PollEvent, Section, is_whole
 from batchscope.schemas.collections.condor import POLLS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import Document, Store
@@ -24,6 +25,7 @@ class AdSink:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
+        self._places = Places(store)
         self._writer = uuid.uuid4().hex
         self._ledgers: dict[str, Ledger] = {}
 
@@ -49,7 +51,7 @@ class AdSink:
 
     def _ledger_for(self, event: PollEvent, section: str) -> Ledger | None:
         """None for a poll older than the newest, which would bring back what has left."""
-        key = _document_id(event.cluster, section)
+        key = documents.document_id(event.cluster, section)
         newest = next((document.body for document in self._store.get(POLLS, [key])), {})
         if event.polled_at < newest.get("polled_at", 0):
             return None
@@ -72,7 +74,7 @@ class AdSink:
 
     def _put_changed(self, event: PollEvent, chunk: Chunk, ledger: Ledger) -> list[DeadLetter]:
         collection, daemon_field, _ = documents.BY_SECTION[chunk.section]
-        ads = {_document_id(event.cluster, ad.id): ad for ad in chunk.ads}
+        ads = {documents.document_id(event.cluster, ad.id): ad for ad in chunk.ads}
         digests = {key: documents.digest(ad, chunk.daemon) for key, ad in ads.items()}
         stored = ledger.digests(list(ads))
         shared = {"cluster": event.cluster, daemon_field: chunk.daemon, "changed_at": event.polled_at}
@@ -84,6 +86,9 @@ class AdSink:
                 changed.append(Document(key, event.polled_at, documents.fields(ad) | shared | {"digest": digests[key]}))
             except (msgspec.DecodeError, RecursionError):
                 refused.append(refusal(BadInput(key, "its classad is not a JSON object", "Correct its producer.")))
+        # A slot's attributes are the administrator's choice.
+        if chunk.section == JOBS:
+            self._places.ration(changed)
         if changed and (turned_down := self._store.put(collection, changed)):
             refused += turned_down
             # The store does not say which, so the next poll writes them all again.
@@ -100,7 +105,3 @@ class AdSink:
             return
         for ids in ledger.absent(spared):
             self._store.delete(documents.BY_SECTION[section.name].collection, ids, event.polled_at)
-
-
-def _document_id(cluster: str, name: str) -> str:
-    return f"{cluster.replace('%', '%25').replace('/', '%2F')}/{name}"

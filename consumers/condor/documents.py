@@ -5,12 +5,26 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from batchscope.consumers.condor.attributes import by_type
+from batchscope.schemas import usage
 from batchscope.schemas.ads import JOBS, SLOTS, Ad, JobAd, SlotAd
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Collection
+from batchscope.schemas.history import HistoryAd
 
 # Lucene refuses a document that has a keyword of over 32,766 bytes.
 MAX_TEXT_LENGTH = 4000
+_UNIVERSES = {
+    1: "standard",
+    5: "vanilla",
+    7: "scheduler",
+    8: "mpi",
+    9: "grid",
+    10: "java",
+    11: "parallel",
+    12: "local",
+    13: "vm",
+}
 _ATTRIBUTES = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -34,29 +48,91 @@ def digest(ad: Ad, daemon: str) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def fields(ad: Ad) -> dict[str, Any]:
+def document_id(cluster: str, name: str) -> str:
+    return f"{cluster.replace('%', '%25').replace('/', '%2F')}/{name}"
+
+
+def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
     """What the ad itself contributes. Raises msgspec.DecodeError or RecursionError if its JSON is unusable."""
     attributes = _ATTRIBUTES.decode(ad.classad)
     attributes.pop("ServerTime", None)
-    own = _job_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad)
-    body = {**own, "user": ad.user, "group": ad.group, "ad": attributes}
-    return {name: value for name, value in body.items() if value is not None}
+    return _body(ad, _queued_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad), attributes)
 
 
-def _job_fields(job: JobAd, attributes: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "job": job.id,
+def ended_fields(ad: HistoryAd) -> dict[str, Any]:
+    """As `fields`, for a job or a run that has ended."""
+    attributes = _ATTRIBUTES.decode(ad.classad)
+    derived = usage.derive(
+        # A later run has not been waiting since the job was submitted.
+        submitted_at=None if ad.run else ad.submitted_at,
+        started_at=ad.started_at,
+        cores=ad.cores,
+        gpus=ad.request_gpus,
+        wall_seconds=ad.wall_seconds,
+        badput_seconds=ad.badput_seconds,
+        cpu_seconds=ad.cpu_seconds,
+        peak_memory_bytes=ad.memory_bytes,
+        request_memory_bytes=ad.request_memory_bytes,
+    )
+    own = {
+        "run": ad.run,
+        "status": ad.status,
+        "ended_at": ad.ended_at,
+        "exit_code": ad.exit_code,
+        "exit_signal": ad.exit_signal,
+        "wall_seconds": ad.wall_seconds,
+        "cpu_seconds": ad.cpu_seconds,
+        "peak_memory_bytes": ad.memory_bytes,
+        "peak_disk_bytes": ad.disk_bytes,
+        "slot": _text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
+    }
+    return _body(ad, _job_fields(ad, attributes) | own | derived, attributes)
+
+
+def _body(ad: JobAd | SlotAd | HistoryAd, own: dict[str, Any], attributes: dict[str, Any]) -> dict[str, Any]:
+    own.update(by_type(attributes), user=ad.user, group=ad.group, ad=attributes)
+    return {name: value for name, value in own.items() if value is not None}
+
+
+def _queued_fields(job: JobAd, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Nothing here grows with the clock, or an unchanged job would be written again at every poll."""
+    own: dict[str, Any] = {
         "status": job.status_name,
-        "submitted_at": job.submitted_at,
         "status_since": job.status_since,
+        "hold_code": job.hold_code,
+        "slot": _text(attributes.get("RemoteHost")),
+    }
+    # Until a job runs, its ad holds zeros and guesses.
+    if job.started_at is not None:
+        first_start = attributes.get("JobStartDate")
+        if job.cpu_user_seconds is not None:
+            own["cpu_seconds"] = job.cpu_user_seconds + (job.cpu_system_seconds or 0)
+        own |= {"peak_memory_bytes": job.memory_bytes, "peak_disk_bytes": job.disk_bytes}
+        own |= usage.derive(
+            submitted_at=job.submitted_at,
+            started_at=first_start if type(first_start) is int and 0 < first_start < job.started_at else job.started_at,
+            peak_memory_bytes=job.memory_bytes,
+            request_memory_bytes=job.request_memory_bytes,
+        )
+    return _job_fields(job, attributes) | own
+
+
+def _job_fields(job: JobAd | HistoryAd, attributes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "scheduler": "htcondor",
+        "job": job.id,
+        "universe": None if job.universe is None else _UNIVERSES.get(job.universe, "unknown"),
+        "site": job.site,
+        "starts": job.starts,
+        "submitted_at": job.submitted_at,
         "started_at": job.started_at,
         "request_cpus": job.request_cpus,
         "request_gpus": job.request_gpus,
         "request_memory_bytes": job.request_memory_bytes,
         "request_disk_bytes": job.request_disk_bytes,
         "command": _text(attributes.get("Cmd")),
-        "slot": _text(attributes.get("RemoteHost")),
         "hold_reason": _text(attributes.get("HoldReason")),
+        "remove_reason": _text(attributes.get("RemoveReason")),
     }
 
 

@@ -1,0 +1,1 @@
+"""Jobs and runs that have ended, from schedds and from their history files."""
