@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from deploy.local import CondorPool, Elasticsearch, Graphite, GraphiteAddress, Kafka, OpenSearch, Unavailable
+from deploy.local import CondorPool, Elasticsearch, Graphite, GraphiteAddress, InfluxDB, Kafka, OpenSearch, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.server import Server
 from tests.support.processes import Deployment
 
-SERVER_FIXTURES = {"kafka", "opensearch", "elastic", "graphite", "condor_pool", "start_server"}
+SERVER_FIXTURES = {"kafka", "opensearch", "elastic", "graphite", "influxdb", "condor_pool", "start_server"}
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,12 @@ def graphite() -> Iterator[GraphiteAddress]:
     else:
         with running(Graphite(retention=REPLAY_RETENTION)) as server:
             yield GraphiteAddress(server.url, server.host, server.pickle_port, server.line_port)
+
+
+@pytest.fixture(scope="session")
+def influxdb() -> Iterator[InfluxDB]:
+    with running(InfluxDB()) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -39,3 +39,21 @@ def to_graphite(
     settings = options.start_service(config, graphite=graphite, backfill=backfill, kafka=kafka, prefix=prefix)
     subscription.consume(settings, "graphite", (topics.STATISTICS, topics.POOL_POINTS), GraphiteSink(settings))
     options.finish(service=True)
+
+
+@app.command("influxdb")
+def to_influxdb(
+    influxdb: options.Influxdb = None,
+    backfill: options.Backfill = None,
+    kafka: options.Kafka = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Statistics and polls, into InfluxDB."""
+    from batchscope.consumers import subscription
+    from batchscope.consumers.influxdb.sink import InfluxSink
+    from batchscope.schemas import topics
+
+    settings = options.start_service(config, influxdb=influxdb, backfill=backfill, kafka=kafka, prefix=prefix)
+    subscription.consume(settings, "influxdb", (topics.STATISTICS,), InfluxSink(settings))
+    options.finish(service=True)

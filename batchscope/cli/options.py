@@ -17,7 +17,8 @@ Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's brokers.
 Prefix = Annotated[str | None, Option(metavar="NAME", help="Starts topic and index names.  [default: batchscope]")]
 Elasticsearch = Annotated[str | None, Option(metavar="URL", help="An Elasticsearch or OpenSearch server.")]
 Graphite = Annotated[str | None, Option(metavar="HOST:PORT", help="Graphite's carbon receiver.")]
-Backfill = Annotated[bool | None, Option("--backfill", help="Also send Graphite roll-ups older than the horizon.")]
+Influxdb = Annotated[str | None, Option(metavar="URL", help="An InfluxDB server.")]
+Backfill = Annotated[bool | None, Option("--backfill", help="Also send roll-ups older than the horizon.")]
 Pool = Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector of an HTCondor pool to poll.")]
 Once = Annotated[bool, Option("--once", help="Look once and exit, instead of going on.")]
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from batchscope.consumers.graphite.sink import GraphiteSink
+from batchscope.consumers.influxdb.sink import InfluxSink
 from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.consumers.store import StoreSink
 from batchscope.processors import stages
@@ -38,9 +39,20 @@ def run(
             stack.callback(sink.close)
         stack.enter_context(database.folder_lock(settings.data, "another `batchscope run`"))
         connection = stack.enter_context(closing(database.connect(settings.data / database.STORE_FILE)))
-        pipeline = Pipeline(connection, settings, other_sinks, patient)
+        sinks = [StoreSink(SqliteStore(connection), settings), *other_sinks]
+        pipeline = Pipeline(connection, settings, sinks, patient)
         pump(make_sources(pipeline.positions.get), pipeline, settings.publish_seconds)
         return list(pipeline.refused)
+
+
+def relay(settings: Settings, make_sources: Callable[[SavedPosition], Sequence[Source]], sinks: Sequence[Sink]) -> None:
+    """As `run`, with no data folder: results go to the sinks alone, and the folds' state ends with the process."""
+    with ExitStack() as stack:
+        for sink in sinks:
+            stack.callback(sink.close)
+        # An empty name gives a database in a temporary file.
+        pipeline = Pipeline(stack.enter_context(closing(sqlite3.connect(""))), settings, sinks, patient=False)
+        pump(make_sources(pipeline.positions.get), pipeline, settings.publish_seconds)
 
 
 def server_sinks(settings: Settings) -> list[Sink]:
@@ -52,16 +64,18 @@ def server_sinks(settings: Settings) -> list[Sink]:
         sinks.append(StoreSink(ElasticsearchStore(settings), settings))
     if settings.graphite:
         sinks.append(GraphiteSink(settings))
+    if settings.influxdb:
+        sinks.append(InfluxSink(settings))
     return sinks
 
 
 class Pipeline:
     def __init__(
-        self, connection: sqlite3.Connection, settings: Settings, other_sinks: Sequence[Sink], patient: bool
+        self, connection: sqlite3.Connection, settings: Settings, sinks: Sequence[Sink], patient: bool
     ) -> None:
         self._connection = connection
         self._horizon = settings.horizon_seconds
-        self._sinks = [StoreSink(SqliteStore(connection), settings), *other_sinks]
+        self._sinks = sinks
         self._patient = patient
         self.positions = database.Positions(connection)
         self._expiring = {s.input: s.fold(connection, settings) for s in (stages.POLLS, stages.WORKLOADS)}

@@ -4,6 +4,7 @@ from deploy.local.condor import CondorPool
 from deploy.local.elasticsearch import Elasticsearch
 from deploy.local.errors import StartFailed, Unavailable
 from deploy.local.graphite import Graphite, GraphiteAddress
+from deploy.local.influxdb import InfluxDB
 from deploy.local.kafka import Kafka
 from deploy.local.opensearch import OpenSearch
 
@@ -12,6 +13,7 @@ __all__ = [
     "Elasticsearch",
     "Graphite",
     "GraphiteAddress",
+    "InfluxDB",
     "Kafka",
     "OpenSearch",
     "StartFailed",

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from deploy.local import CondorPool, Elasticsearch, Graphite, Kafka, OpenSearch, StartFailed, Unavailable
+from deploy.local import CondorPool, Elasticsearch, Graphite, InfluxDB, Kafka, OpenSearch, StartFailed, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.server import Server
 
@@ -17,7 +17,9 @@ DEFAULT = ["kafka", "opensearch", "graphite", "condor"]
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m deploy.local", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="SERVER", help=f"{', '.join(DEFAULT)} (the default), elasticsearch")
+    parser.add_argument(
+        "names", nargs="*", metavar="SERVER", help=f"{', '.join(DEFAULT)} (the default), elasticsearch, influxdb"
+    )
     parser.add_argument("--retention", default=REPLAY_RETENTION, help="carbon's retention (default: %(default)s)")
     arguments = parser.parse_args()
     servers: dict[str, Callable[[], Server]] = {
@@ -26,6 +28,7 @@ def main() -> int:
         "elasticsearch": Elasticsearch,
         "graphite": lambda: Graphite(retention=arguments.retention),
         "condor": CondorPool,
+        "influxdb": InfluxDB,
     }
     for name in arguments.names:
         if name not in servers:

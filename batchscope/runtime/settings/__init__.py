@@ -12,6 +12,7 @@ import msgspec
 
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
+from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.schemas.errors import WrongUsage
 
@@ -20,7 +21,7 @@ FILE_VARIABLE = "BATCHSCOPE_CONFIG"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CoreSettings, KafkaSettings, SinkSettings, CondorSettings):
+class Settings(CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings):
     pass
 
 

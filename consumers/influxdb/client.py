@@ -1,0 +1,120 @@
+"""InfluxDB's 1.x write API, which later versions also offer."""
+
+import base64
+import http.client
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import islice
+from urllib.parse import SplitResult, unquote, urlencode, urlsplit
+
+import msgspec
+
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.errors import BadInput, BatchscopeError, Unavailable, WrongUsage
+
+DEFAULT_PORT = 8086
+TIMEOUT_SECONDS = 30
+LINES_PER_REQUEST = 5000
+_CHECK_ADDRESS = "Check that InfluxDB is up, and that this is the address of its HTTP API."
+_JSON_WEB_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        self._address, credentials = _parse(settings.influxdb or "localhost")
+        self._place = f"InfluxDB at {self._address.geturl()}"
+        self._database = settings.influxdb_database
+        self._headers = {"Content-Type": "text/plain; charset=utf-8"}
+        if settings.influxdb_token:
+            self._headers["Authorization"] = _token_header(settings.influxdb_token.strip())
+        elif credentials:
+            self._headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+        self._has_answered = False
+
+    def send(self, lines: Iterable[str]) -> list[DeadLetter]:
+        """Returns what was refused for good. The server stores the good lines beside it."""
+        refused = []
+        remaining = iter(lines)
+        # The first request is made even with no lines, so that a wrong password shows at the start.
+        while (some := list(islice(remaining, LINES_PER_REQUEST))) or not self._has_answered:
+            refused += self._write(some)
+            self._has_answered = True
+        return refused
+
+    def _write(self, lines: Sequence[str]) -> list[DeadLetter]:
+        status, reason = self._post("\n".join(lines).encode())
+        if status == 204 or (status == 400 and not lines):
+            return []
+        if status == 413 and len(lines) > 1:
+            half = len(lines) // 2
+            return self._write(lines[:half]) + self._write(lines[half:])
+        cause = f"it answered {status} ({reason})"
+        if status in (400, 413, 422):
+            fix = "The other points were stored. Check the database's retention, limits and field types."
+            return [refusal(BadInput(self._place, cause, fix))]
+        if status in (408, 429) or status >= 500:
+            raise Unavailable(self._place, cause, "Check the server's load and free disk space.")
+        raise BatchscopeError(self._place, cause, self._fix(status, reason))
+
+    def _fix(self, status: int, reason: str) -> str:
+        if status == 401:
+            return (
+                "Give the right user and password (in the URL, or for `fifemon` in INFLUXDB_USERNAME and"
+                " INFLUXDB_PASSWORD), or the right influxdb_token."
+            )
+        if status == 403:
+            return f'Allow it with GRANT WRITE ON "{self._database}" TO the user.'
+        if status == 404 and re.search("database|bucket|dbrp", reason):
+            return f'Run CREATE DATABASE "{self._database}" there, or name another database.'
+        return _CHECK_ADDRESS
+
+    def _post(self, body: bytes) -> tuple[int, str]:
+        connect = http.client.HTTPSConnection if self._address.scheme == "https" else http.client.HTTPConnection
+        target = f"{self._address.path}/write?{urlencode({'db': self._database, 'precision': 's'})}"
+        try:
+            with closing(connect(self._address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+                connection.request("POST", target, body, self._headers)
+                reply = connection.getresponse()
+                return reply.status, _reason(reply.read()) or reply.reason
+        except (OSError, http.client.HTTPException) as error:
+            cause = f"cannot reach it ({getattr(error, 'strerror', None) or error})"
+            raise Unavailable(self._place, cause, _CHECK_ADDRESS) from error
+
+
+def _reason(body: bytes) -> str:
+    try:
+        reply = msgspec.json.decode(body, type=dict)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return ""
+    return str(reply.get("error") or reply.get("message") or "")[:300]
+
+
+def _token_header(token: str) -> str:
+    if not (token.isascii() and token.isprintable()):
+        raise WrongUsage("influxdb_token", "it holds characters that no token has", "Copy it again, on one line.")
+    # 1.x takes signed tokens only as Bearer, and 2.x takes its own only as Token.
+    return f"Bearer {token}" if _JSON_WEB_TOKEN.fullmatch(token) else f"Token {token}"
+
+
+def _parse(address: str) -> tuple[SplitResult, bytes]:
+    """The address, which is safe to print, and USER:PASSWORD."""
+    scheme, separator, rest = address.strip().partition("://")
+    if not separator:
+        scheme, rest = "http", scheme
+    # Split by hand: urlsplit would take a password's "/" or "#" for the end of the host, which gets printed.
+    credentials, _, location = rest.rpartition("@")
+    try:
+        parts = urlsplit(f"{scheme}://{location.rstrip('/')}")
+        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[!-~]+", location):
+            raise ValueError
+        if parts.query or parts.port == 0:
+            raise ValueError
+        parts.hostname.encode("idna")
+    except ValueError:
+        fix = "Write it as http://[USER:PASSWORD@]HOST:8086, and name the database in influxdb_database."
+        raise WrongUsage("--influxdb", "it is not an HTTP address", fix) from None
+    if not separator and parts.port is None:
+        parts = parts._replace(netloc=f"{parts.netloc}:{DEFAULT_PORT}")
+    return parts, unquote(credentials).encode(errors="surrogateescape")
