@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
-from batchscope.cli import consume, demo, gpu, options, process, produce, query, run, topics
+from batchscope.cli import consume, demo, fifemon, gpu, options, process, produce, query, run, topics
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
 for command in (demo.demo, run.run, query.query, query.metrics, process.process, topics.topics, topics.tail):
     app.command()(command)
+app.command()(fifemon.fifemon)
+app.command("fifemon-jobs")(fifemon.jobs)
+app.command("fifemon-slots")(fifemon.slots)
 app.command("dead-letters")(topics.dead_letters)
 app.add_typer(gpu.app, name="gpu")
 app.add_typer(produce.app, name="produce")

@@ -1,0 +1,67 @@
+"""`batchscope fifemon`, `fifemon-jobs` and `fifemon-slots`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from batchscope.cli import options
+from batchscope.schemas.errors import WrongUsage
+
+Once = Annotated[bool, Option("-1", "--once", help="Poll once and exit.")]
+
+
+def fifemon(
+    files: Annotated[list[Path], Argument(metavar="CONFIG...", help="Fifemon's INI files. Later ones override.")],
+    test: Annotated[bool, Option("-t", "--test", help="Print the points of one poll, and send nothing.")] = False,
+    once: Once = False,
+    elasticsearch: Annotated[
+        str | None, Option(metavar="URL", help="Keep the indices fifemon-jobs and fifemon-slots filled there.")
+    ] = None,
+    job_constraint: Annotated[str | None, Option(metavar="EXPR", help="Index only the jobs that match.")] = None,
+    slot_constraint: Annotated[str | None, Option(metavar="EXPR", help="Index only the slots that match.")] = None,
+    config: options.Config = None,
+) -> None:
+    """Poll an HTCondor pool as Fifemon's own configuration file says."""
+    from batchscope.embedded.fifemon import probe
+    from batchscope.embedded.fifemon.ini import Ini
+    from batchscope.embedded.fifemon.records import Records
+
+    others = options.start_service(config, elasticsearch=elasticsearch)
+    configured = probe.configure(Ini(files), others, test=test, once=once)
+    records = None
+    if others.elasticsearch:
+        records = Records(
+            configured.settings,
+            {"jobs": ("--job-constraint", job_constraint), "slots": ("--slot-constraint", slot_constraint)},
+        )
+    elif job_constraint or slot_constraint:
+        raise WrongUsage("fifemon", "constraints choose only what is indexed", "Also give --elasticsearch URL.")
+    probe.run(configured, records)
+    options.finish(service=not configured.once)
+
+
+def _record_script(section: Literal["jobs", "slots"], script: str) -> Callable[..., None]:
+    def command(
+        pool: Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector.  [default: localhost]")] = None,
+        constraint: Annotated[str | None, Option(metavar="EXPR", help=f"Print only the {section} that match.")] = None,
+        interval: Annotated[int, Option(metavar="SECONDS", help="From one poll to the next.")] = 300,
+        once: Once = False,
+        debug: Annotated[bool, Option("-d", "--debug", help="Log in detail.")] = False,
+        config: options.Config = None,
+    ) -> None:
+        from batchscope.embedded.fifemon.records import Printer, Records
+        from batchscope.runtime.pump import pump
+
+        settings = options.start_service(config, pool=pool, poll_seconds=interval, log_level="debug" if debug else None)
+        records = Records(settings, {section: ("--constraint", constraint)})
+        pump([records.polls(once=once)], Printer(records), settings.publish_seconds)
+        options.finish(service=not once)
+
+    command.__doc__ = f"Print a pool's {section} as JSON lines, like Fifemon's {script}."
+    return command
+
+
+jobs = _record_script("jobs", "jobstate.py")
+slots = _record_script("slots", "slotstate.py")

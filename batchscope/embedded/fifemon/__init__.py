@@ -1,0 +1,1 @@
+"""Takes the place of Fifemon's probe and record scripts."""

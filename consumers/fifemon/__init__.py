@@ -1,0 +1,1 @@
+"""The job and slot records of Fifemon, and its two indices."""
