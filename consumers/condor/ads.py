@@ -39,7 +39,7 @@ class AdSink:
             for section in event.manifest.sections if event.manifest else ():
                 if ledger := self._ledger_for(event, section.name):
                     self._delete_absent(event, section, ledger)
-                else:
+                elif section.name in documents.BY_SECTION:
                     log.info(
                         "%s: a newer poll is stored, so the current %s stay as they are", event.cluster, section.name
                     )
@@ -51,6 +51,8 @@ class AdSink:
 
     def _ledger_for(self, event: PollEvent, section: str) -> Ledger | None:
         """None for a poll older than the newest, which would bring back what has left."""
+        if section not in documents.BY_SECTION:
+            return None
         key = documents.document_id(event.cluster, section)
         newest = next((document.body for document in self._store.get(POLLS, [key])), {})
         if event.polled_at < newest.get("polled_at", 0):

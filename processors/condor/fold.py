@@ -67,7 +67,7 @@ class PollFold:
             whose = ", ".join(sorted(f"{section} of {daemon or 'a file'}" for section, daemon in short)[:5])
             fix = "Look for them among the dead letters. The next whole poll needs nothing from this one."
             yield _refusal(event, f"chunks of the {whose} never arrived, so totals are withheld", fix)
-        for section in manifest.sections:
+        for section in (s for s in manifest.sections if s.name in (ads.JOBS, ads.SLOTS)):
             whole = [r.daemon for r in section.replies if r.failure is None and (section.name, r.daemon) not in short]
             yield from self._publish(event, section, whole)
 

@@ -34,6 +34,9 @@ class ClassAd:
         self.attributes = attributes
         self._spellings = _spellings(tuple(attributes))
 
+    def value(self, name: str) -> Any:
+        return self._value(name)
+
     def text(self, name: str) -> str | None:
         value = self._value(name)
         return value[:MAX_NAME_LENGTH] if type(value) is str and value else None
@@ -52,9 +55,23 @@ class ClassAd:
         value = self.integer(name)
         return value if value and 0 < value < MAX_TIME else None
 
+    def flag(self, name: str) -> bool:
+        """As in a constraint, a number other than 0 is true."""
+        value = self._value(name)
+        return type(value) in (bool, int, float) and bool(value)
+
+    def items(self, name: str) -> list[str]:
+        """Of text with commas between them, or of a list of texts."""
+        value = self._value(name)
+        items = value.split(",") if type(value) is str else value if type(value) is list else []
+        texts = [item.strip() for item in items if type(item) is str and not _is_expression(item)]
+        return [text[:MAX_NAME_LENGTH] for text in texts if text]
+
     def _value(self, name: str) -> Any:
-        value = self.attributes.get(self._spellings.get(name, ""))
-        return _evaluate(self._scope_of(name), name) if _is_expression(value) else value
+        if name not in self._spellings:
+            return None
+        value = self.attributes[self._spellings[name]]
+        return _evaluate(self._scope_of(name), name) if type(value) is str and _is_expression(value) else value
 
     def _scope_of(self, name: str) -> str:
         """An ad of this attribute and all it may refer to. It parses far faster than the whole, and often repeats."""

@@ -62,15 +62,17 @@ class Poll:
     def note_reply(self, section: str, daemon: str, failure: str | None = None) -> None:
         self._failures[section, daemon] = failure
 
-    def note_gap(self, section: str, failure: str) -> None:
-        """Ads are missing from this section, and it is not known whose."""
+    def note_gap(self, section: str, failure: str | None) -> None:
+        """Ads are missing from this section, and it is not known whose. None says that they no longer are."""
         self._sections[section].failure = failure
 
-    def manifest(self) -> PollEvent:
+    def manifest(self, **details: Any) -> PollEvent:
+        """`details` are the Manifest's other fields."""
         for name, section in self._sections.items():
             section.replies = [
                 Reply(daemon, self._chunks[name, daemon], failure)
                 for (of_section, daemon), failure in sorted(self._failures.items())
                 if of_section == name
             ]
-        return PollEvent(*self._stamp, manifest=Manifest(list(self._sections.values())))
+        sections = [msgspec.structs.replace(section) for section in self._sections.values()]
+        return PollEvent(*self._stamp, manifest=Manifest(sections, **details))
