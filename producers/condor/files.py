@@ -1,20 +1,23 @@
-"""Files of job and slot ads, read as one poll."""
+"""Files of ads. Current ads are read as one poll, and history streams out beside it."""
 
-import codecs
 import hashlib
-import io
+import logging
 import sqlite3
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from batchscope.producers.condor import headers, json_format, long_format, spool
+from batchscope.producers.condor import json_format, long_format, new_format, spool, xml_format
 from batchscope.producers.condor.classads import Attributes, ClassAd
 from batchscope.producers.condor.damage import Damaged
+from batchscope.producers.condor.history import records
+from batchscope.producers.condor.inputs import Input, text_of
+from batchscope.producers.condor.placing import place
 from batchscope.producers.condor.secrets import without_secrets
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, SECTIONS, SLOTS
@@ -22,60 +25,99 @@ from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Source
 
-HEAD_BYTES = 4096
-# Each has `recognises(head)` and `ads(text)`.
-FORMATS = (json_format, long_format)
+log = logging.getLogger(__name__)
 
-_HISTORY = "history ads (jobs without ServerTime)"
-_INCOMPLETE = "ads without MyType, an id or a time"
-_HOW_TO_WRITE = "Give the whole output of `condor_q -allusers` or `condor_status`, with -long or -json."
+# Each has `recognises(head)` and `ads(text)`.
+FORMATS = (json_format, new_format, xml_format, long_format)
+
+_HOW_TO_WRITE = "Give the whole output of condor_q, condor_status or condor_history, with -long, -json or -xml."
+_JOBS_AND_SLOTS = ("Job", "Machine", "Slot")
+
+# An ad, and whether it tells of one run rather than of the job's end.
+_Finished = tuple[ClassAd, bool]
 
 
 @dataclass
 class _Contents:
     """What a file has been found to hold so far."""
 
+    name: str
     sections: set[str] = field(default_factory=set)
     newest: int = 0
-    passed_over: Counter[str] = field(default_factory=Counter)
+    has_history: bool = False
+    # Of kinds that nothing here has a use for.
+    unused: Counter[str] = field(default_factory=Counter)
+    # Jobs and slots that lack what it takes to place them.
+    incomplete: Counter[str] = field(default_factory=Counter)
+    error: BadInput | None = None
 
 
 def recognises(head: bytes) -> bool:
-    text = head.decode(_encoding(head), "replace")
+    text = text_of(head)
     return any(form.recognises(text) for form in FORMATS)
 
 
-def read(paths: Sequence[Path], settings: Settings) -> Source:
-    """The files as one poll. Of two ads with one id, the first counts."""
-    whole: list[_Contents] = []
-    gaps: set[str] = set()
+def read(inputs: Sequence[Path | Input], settings: Settings) -> Source:
+    """Of two current ads with one id, the first counts. A damaged file gives its history, and nothing to the poll."""
+    files: list[_Contents] = []
     # An empty name gives a database in a temporary file.
     with tempfile.TemporaryFile() as spooled, closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE seen (section, id, PRIMARY KEY (section, id)) WITHOUT ROWID")
-        for path in paths:
-            contents, start = _Contents(), spooled.tell()
-            try:
-                with seen:
-                    spool.write(spooled, _first_of_each(_ads_of(path, settings, contents), seen))
-            except BadInput as error:
+        for file in inputs:
+            contents, start = _Contents(file.name if isinstance(file, Input) else str(file)), spooled.tell()
+            files.append(contents)
+            ads: Iterator[Any]
+            for is_history, ads in groupby(_usable_ads(file, settings, contents), _is_history):
+                if is_history:
+                    yield from records.batches(ads, settings)
+                else:
+                    spool.write(spooled, _first_of_each(ads, seen))
+            if contents.error:
+                seen.rollback()
                 spooled.truncate(spooled.seek(start))
-                gaps.update(contents.sections or (() if contents.passed_over else SECTIONS))
-                yield refusal(error)
+                yield refusal(contents.error)
                 continue
-            whole.append(contents)
-            if contents.passed_over:
-                kinds = ", ".join(f"{count} {kind}" for kind, count in contents.passed_over.items())
-                cause = f"passed over {kinds}, since only queued jobs and slots are read"
-                yield refusal(BadInput(path, cause, _HOW_TO_WRITE))
-        sections = [name for name in SECTIONS if any(name in contents.sections for contents in whole)]
-        if not sections:
-            return
-        newest = max(contents.newest for contents in whole)
-        poll = spool.Poll(settings.cluster, _poll_id(spooled, gaps), newest, sections)
-        for section in gaps.intersection(sections):
-            poll.note_gap(section, "a file could not be read")
-        yield from poll.chunks(spooled)
-        yield poll.manifest()
+            seen.commit()
+            if contents.incomplete:
+                yield refusal(BadInput(contents.name, f"left out {_counted(contents.incomplete)}", _HOW_TO_WRITE))
+        yield from _tell_of_unused(files)
+        yield from _poll(files, spooled, settings)
+
+
+def _poll(files: list[_Contents], spooled: IO[bytes], settings: Settings) -> Source:
+    whole = [contents for contents in files if not contents.error]
+    sections = [name for name in SECTIONS if any(name in contents.sections for contents in whole)]
+    if not sections:
+        return
+    gaps = {section for contents in files if contents.error for section in _missed_in(contents)}
+    newest = max(contents.newest for contents in whole)
+    poll = spool.Poll(settings.cluster, _poll_id(spooled, gaps), newest, sections)
+    for section in gaps.intersection(sections):
+        poll.note_gap(section, "a file could not be read")
+    yield from poll.chunks(spooled)
+    yield poll.manifest()
+
+
+def _missed_in(damaged: _Contents) -> set[str]:
+    """A file that showed nothing of itself may have held any section."""
+    return damaged.sections or set(() if damaged.has_history or damaged.unused else SECTIONS)
+
+
+def _tell_of_unused(files: list[_Contents]) -> Source:
+    """One line for all the files. It is a refusal only if they held nothing else."""
+    with_unused = [contents for contents in files if contents.unused and not contents.error]
+    if not with_unused:
+        return
+    kinds = _counted(sum((contents.unused for contents in with_unused), Counter()))
+    where = with_unused[0].name + (f" and {len(with_unused) - 1} more" if with_unused[1:] else "")
+    if any(contents.sections or contents.has_history for contents in files):
+        log.info("%s: passed over what is not used: %s.", where, kinds)
+    else:
+        yield refusal(BadInput(where, f"there are only ads that are not used: {kinds}", _HOW_TO_WRITE))
+
+
+def _counted(kinds: Counter[str]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8)) + (", ..." if len(kinds) > 8 else "")
 
 
 def _poll_id(spooled: IO[bytes], gaps: set[str]) -> str:
@@ -93,55 +135,59 @@ def _first_of_each(ads: Iterator[spool.Placed], seen: sqlite3.Connection) -> Ite
             yield section, daemon, ad
 
 
-def _ads_of(path: Path, settings: Settings, contents: _Contents) -> Iterator[spool.Placed]:
+def _is_history(ad: spool.Placed | _Finished) -> bool:
+    return isinstance(ad[0], ClassAd)
+
+
+def _usable_ads(file: Path | Input, settings: Settings, contents: _Contents) -> Iterator[spool.Placed | _Finished]:
+    """Ends quietly at damage, which goes into `contents`, so that a batch of history in the making is not lost."""
     try:
-        for attributes in _parse(path):
-            placed = _place(ClassAd(without_secrets(attributes, settings.secret_attributes)))
-            if isinstance(placed, str):
-                contents.passed_over[placed] += 1
-                continue
-            section, _, ad = placed
-            contents.sections.add(section)
-            contents.newest = max(contents.newest, ad.reported_at)
-            yield placed
-        # An ad that is cut at the end of a line looks like one of these.
-        if contents.sections and (odd := {_HISTORY, _INCOMPLETE}.intersection(contents.passed_over)):
-            raise Damaged(f"it is cut short, or mixes current ads with {min(odd)}")
+        yield from _sorted_out(_parse(file if isinstance(file, Input) else Input(file)), settings, contents)
     except OSError as error:
-        raise BadInput(path, f"cannot read it ({error.strerror})", "Check the path and its permissions.") from error
-    except UnicodeEncodeError as error:
-        raise BadInput(path, "a \\u escape in it is half of a character", _HOW_TO_WRITE) from error
+        cause = f"cannot read it ({error.strerror})"
+        contents.error = BadInput(contents.name, cause, "Check the path and its permissions.")
     except Damaged as error:
-        raise BadInput(path, str(error), _HOW_TO_WRITE) from error
+        fix = "The history before that was read." if contents.has_history else _HOW_TO_WRITE
+        contents.error = BadInput(contents.name, str(error), fix)
 
 
-def _parse(path: Path) -> Iterator[Attributes]:
-    with path.open("rb") as file:
-        head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
-        encoding = _encoding(head)
-        form = next((form for form in FORMATS if form.recognises(head.decode(encoding, "replace"))), None)
+def _sorted_out(
+    ads: Iterator[Attributes], settings: Settings, contents: _Contents
+) -> Iterator[spool.Placed | _Finished]:
+    last_is_incomplete = False
+    for attributes in ads:
+        ad = ClassAd(without_secrets(attributes, settings.secret_attributes))
+        last_is_incomplete = False
+        epoch_type = _epoch_type(ad)
+        if epoch_type not in (None, "EPOCH"):
+            contents.unused[f"{epoch_type} records"] += 1
+        elif epoch_type or records.is_finished(ad):
+            contents.has_history = True
+            yield ad, epoch_type is not None
+        elif isinstance(placed := place(ad, settings), str):
+            kind = ad.text("mytype")
+            last_is_incomplete = kind in _JOBS_AND_SLOTS or (not kind and bool(contents.sections & {JOBS, SLOTS}))
+            (contents.incomplete if last_is_incomplete else contents.unused)[placed] += 1
+        else:
+            section, _, record = placed
+            contents.sections.add(section)
+            contents.newest = max(contents.newest, record.reported_at)
+            yield placed
+    # An ad that is cut at the end of a line looks like this.
+    if last_is_incomplete and contents.sections:
+        raise Damaged("it is cut short: its last ad has no type, id or time")
+
+
+def _epoch_type(ad: ClassAd) -> str | None:
+    """EPOCH for a run. Older versions name no type. In a queue, either attribute would be a user's own."""
+    epoch_type = ad.text("epochadtype") or ("EPOCH" if ad.time("epochwritedate") else None)
+    return epoch_type if epoch_type and not ad.time("servertime") else None
+
+
+def _parse(file: Input) -> Iterator[Attributes]:
+    head = text_of(file.head())
+    form = next((form for form in FORMATS if form.recognises(head)), None)
+    with file.text() as text:
         if form is None:
-            raise Damaged("it holds no ClassAds in -long or -json form")
-        # HTCondor passes on whatever bytes a user submits.
-        with io.TextIOWrapper(file, encoding, errors="replace") as text:
-            yield from form.ads(text)
-
-
-def _encoding(head: bytes) -> str:
-    # PowerShell redirects output as UTF-16.
-    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-
-
-def _place(ad: ClassAd) -> spool.Placed | str:
-    """The ad as a job or a slot, or else what it is."""
-    kind = ad.text("mytype")
-    if kind in ("Job", None) and ad.integer("clusterid") is not None and ad.integer("procid") is not None:
-        reported_at = ad.time("servertime")
-        if reported_at is None:
-            return _HISTORY
-        schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        return JOBS, schedd, headers.job(ad, schedd, reported_at)
-    if kind in ("Machine", "Slot"):
-        name, reported_at = ad.text("name"), headers.slot_time(ad)
-        return (SLOTS, "", headers.slot(ad, name, reported_at)) if name and reported_at else _INCOMPLETE
-    return _INCOMPLETE if kind in ("Job", None) else f"{kind} ads"
+            raise Damaged("it holds no ClassAds")
+        yield from form.ads(text)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any, TextIO
 
+import msgspec
+
 from batchscope.producers.condor.classads import Attributes
 from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
 from batchscope.producers.condor.syntax import OLD
@@ -13,11 +15,13 @@ log = logging.getLogger(__name__)
 
 # condor_q's "-- Schedd: ..." and the "*** Offset = ..." of a history file.
 _BANNERS = ("-- ", "***")
-_END_OF_AD = re.compile(r"\n(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
+_END_OF_AD = re.compile(r"\n(?![A-Z])(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
 _END_OF_RECORD = re.compile(rb"\n(\*\*\*.*)(?=\n)")
 # "*** SPAWN ClusterId=1 ProcId=0 RunInstanceId=0". The first epoch files held only runs, and named no type.
 _EPOCH_BANNER = re.compile(r"\*\*\* (?:([A-Z]+) |(?=.*RunInstanceI[dD]))")
-_CACHED_LINES = 20_000
+# Such as the transfer statistics, which differ in every job.
+_FLAT_AD = re.compile(r"([A-Za-z_]\w*) = \[ ((?:[A-Za-z_]\w* = \d+; )*+[A-Za-z_]\w* = \d+) \]")
+_CACHED_LINES = 8000
 _CACHED_LINE_LENGTH = 1000
 _NOT_AN_ATTRIBUTE = ""
 
@@ -27,18 +31,35 @@ class _Lines(dict[str, tuple[str, Any]]):
 
     def __missing__(self, line: str) -> tuple[str, Any]:
         name, _, source = line.partition(" = ")
-        if len(source) < 19 and source.isdecimal() and name.isidentifier():
-            found = name, int(source)
-        else:
-            found = OLD.attribute(line) or (_NOT_AN_ATTRIBUTE, None)
+        try:
+            # A number, or a string with no backslash, is also JSON, for which there is a parser in C.
+            found = (_names[name], _scalar(source)) if "\\" not in source else _parsed(line)
+        except (KeyError, msgspec.DecodeError):
+            found = _parsed(line)
         if len(line) < _CACHED_LINE_LENGTH:
-            if len(self) >= _CACHED_LINES:
-                self.clear()
             self[line] = found
         return found
 
 
-_attribute_on = _Lines().__getitem__
+_lines = _Lines()
+# One object for each name, so that the many later look-ups need neither hash nor compare its text.
+_names: dict[str, str] = {}
+_scalar = msgspec.json.Decoder(int | float | str | bool).decode
+
+
+def _parsed(line: str) -> tuple[str, Any]:
+    if flat := _FLAT_AD.fullmatch(line):
+        name, value = flat[1], dict(map(_lines.__getitem__, flat[2].split("; ")))
+    else:
+        name, value = OLD.attribute(line) or (_NOT_AN_ATTRIBUTE, None)
+    return _names.setdefault(name, name) if name.isidentifier() and len(name) < _CACHED_LINE_LENGTH else name, value
+
+
+def _attributes(lines: list[str]) -> Attributes:
+    for cache in _lines, _names:
+        if len(cache) > _CACHED_LINES:
+            cache.clear()
+    return dict(map(_lines.__getitem__, lines))
 
 
 def recognises(head: str) -> bool:
@@ -102,7 +123,7 @@ def banner_ads(file: IO[bytes]) -> Iterator[tuple[Attributes, str, int]]:
 
 
 def _printed_ad(lines: list[str], first_number: int) -> Attributes:
-    ad = dict(map(_attribute_on, lines))
+    ad = _attributes(lines)
     if _NOT_AN_ATTRIBUTE in ad:
         number = next(number for number, line in enumerate(lines, first_number) if not OLD.attribute(line))
         raise Damaged(f"line {number} is not of the form Name = value")
@@ -110,7 +131,7 @@ def _printed_ad(lines: list[str], first_number: int) -> Attributes:
 
 
 def _record(lines: list[str], banner: str) -> Attributes:
-    ad = dict(map(_attribute_on, lines))
+    ad = _attributes(lines)
     # A crash or a full disk leaves half a line in a history file, and nobody can write that file again.
     ad.pop(_NOT_AN_ATTRIBUTE, None)
     if epoch := _EPOCH_BANNER.match(banner):

@@ -2,13 +2,14 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 from batchscope.producers.condor.classads import MAX_DEPTH, Attributes
 
 REDACTED = "REDACTED"
+_REMEMBERED_NAMES = 20_000
 
 _AFTER_SCHEME = re.compile(r'(?<=://)(?:(?!://)[^\s"])+')
 # A password may hold any character, so only a port tells its colon from a host's. A token comes with no colon.
@@ -20,28 +21,33 @@ _PARAMETER = re.compile(r"(?<=[?&])[^&,\\]+")
 def without_secrets(attributes: Attributes, patterns: tuple[str, ...], depth: int = 0) -> Attributes:
     """A copy without the attributes that the patterns name and without the credentials in URLs, at any depth."""
     kept = attributes.copy()
-    for name in _secret_names(tuple(attributes), patterns):
-        del kept[name]
+    harmless = _harmless_names(patterns)
+    for name in filterfalse(harmless.__contains__, attributes):
+        if _secret_name(patterns).match(name):
+            del kept[name]
+        elif len(harmless) < _REMEMBERED_NAMES:
+            harmless.add(name)
     for name, value in kept.items():
         kind = type(value)
-        if "://" in value if kind is str else kind is dict or kind is list:
+        if kind is not int and ("://" in value if kind is str else (kind is dict or kind is list) and value):
             kept[name] = _cleaned(value, patterns, depth)
     return kept
 
 
-@lru_cache(maxsize=512)
-def _secret_names(names: tuple[str, ...], patterns: tuple[str, ...]) -> Sequence[str]:
-    return [name for name in names if _is_secret(name, patterns)]
+@cache
+def _harmless_names(patterns: tuple[str, ...]) -> set[str]:
+    """Filled as names are met. Ads differ in which names they have and in their order, but seldom bring a new one."""
+    return set()
 
 
-@lru_cache(maxsize=10_000)
-def _is_secret(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch.fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+@cache
+def _secret_name(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)", re.IGNORECASE)
 
 
 def _cleaned(value: Any, patterns: tuple[str, ...], depth: int) -> Any:
     if isinstance(value, str):
-        return _AFTER_SCHEME.sub(_without_credentials, value)
+        return _AFTER_SCHEME.sub(_without_credentials, value) if "://" in value else value
     if isinstance(value, dict):
         return without_secrets(value, patterns, depth + 1) if depth < MAX_DEPTH else None
     if isinstance(value, list):

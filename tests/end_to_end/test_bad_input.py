@@ -28,9 +28,9 @@ def test_bad_files_get_a_line_each_and_the_good_one_is_processed(deploy, tmp_pat
     done = deploy().run("run", folder, "missing.h5", PROFILE, "--data", "d", expect=1)
     truncated, unknown, missing, summary = done.stderr.splitlines()
     assert "7_0_node01.h5: it is truncated" in truncated
-    assert "notes.txt: it is not " in unknown
+    assert "passed over other files: notes.txt" in unknown
     assert "missing.h5: cannot read it (No such file" in missing
-    assert "3 refused" in summary
+    assert "2 refused" in summary
     assert {row["job"] for row in query(["--data", tmp_path / "d"], "task.rss_bytes", "--by", "job")} == {"102"}
 
 
