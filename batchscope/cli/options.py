@@ -20,6 +20,12 @@ Graphite = Annotated[str | None, Option(metavar="HOST:PORT", help="Graphite's ca
 Influxdb = Annotated[str | None, Option(metavar="URL", help="An InfluxDB server.")]
 Backfill = Annotated[bool | None, Option("--backfill", help="Also send roll-ups older than the horizon.")]
 Pool = Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector of an HTCondor pool to poll.")]
+History = Annotated[
+    bool | None, Option("--history/--no-history", help="Also read the schedds' history.  [default: on]")
+]
+HistoryFiles = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="A history or epoch file to follow. May repeat.")
+]
 Once = Annotated[bool, Option("--once", help="Look once and exit, instead of going on.")]
 
 

@@ -18,8 +18,12 @@ app = options.group("Publish a source to Kafka.")
 
 @app.command()
 def condor(
-    paths: Annotated[list[Path] | None, Argument(metavar="[PATH]...", help="Files of ads: one poll.")] = None,
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[PATH]...", help="Files of ads: one poll, or history.")
+    ] = None,
     pool: options.Pool = None,
+    history: options.History = None,
+    history_file: options.HistoryFiles = None,
     once: options.Once = False,
     cluster: options.Cluster = None,
     kafka: options.Kafka = None,
@@ -30,14 +34,23 @@ def condor(
     """HTCondor ads, from files or from a live pool."""
     from batchscope.producers import paths as path_source
     from batchscope.producers.condor import pool as pool_source
+    from batchscope.producers.condor.history import sources as history_sources
 
-    settings = options.start_service(config, pool=pool, cluster=cluster, kafka=kafka, prefix=prefix, data=data)
-    if (paths and pool) or not (paths or settings.pool):
-        raise WrongUsage("produce condor", "it reads either files or a pool", "Name files, or --pool HOST.")
-    if paths:
-        publish(settings, lambda _: [path_source.read(paths, settings, ["condor"])], service=False)
-    else:
-        publish(settings, lambda saved: [pool_source.poll(settings, saved, once=once)], service=not once)
+    settings = options.start_service(
+        config, pool=pool, history=history, cluster=cluster, kafka=kafka, prefix=prefix, data=data
+    )
+    if (paths and pool) or not (paths or settings.pool or history_file):
+        fix = "Name files, --pool HOST or --history-file FILE."
+        raise WrongUsage("produce condor", "it reads either files or a pool", fix)
+    polling = bool(pool or not (paths or history_file))
+
+    def sources(saved: "SavedPosition") -> "list[Source]":
+        from_paths = [path_source.read(paths, settings, ["condor"])] if paths else []
+        from_pool = [pool_source.poll(settings, saved, once=once)] if polling else []
+        ended = history_sources.wanted(settings, saved, history_file or (), polling=polling, once=once)
+        return from_paths + from_pool + ended
+
+    publish(settings, sources, service=bool(polling or history_file) and not once)
 
 
 @app.command()

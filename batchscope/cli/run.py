@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 def run(
     paths: Annotated[list[Path] | None, Argument(metavar="[PATH]...", help="Files or folders of any source.")] = None,
     pool: options.Pool = None,
+    history: options.History = None,
+    history_file: options.HistoryFiles = None,
     once: options.Once = False,
     data: options.Data = None,
     cluster: options.Cluster = None,
@@ -31,10 +33,12 @@ def run(
     from batchscope.embedded import pipeline
     from batchscope.producers import paths as path_source
     from batchscope.producers.condor import pool as pool_source
+    from batchscope.producers.condor.history import sources as history_sources
 
     settings = options.start_service(
         config,
         pool=pool,
+        history=history,
         data=data,
         cluster=cluster,
         graphite=graphite,
@@ -43,15 +47,17 @@ def run(
         prefix=prefix,
         backfill=backfill,
     )
-    polling = bool(pool or (settings.pool and not paths))
-    if not paths and not polling:
+    polling = bool(pool or (settings.pool and not paths and not history_file))
+    if not (paths or polling or history_file):
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
 
     def sources(saved: "SavedPosition") -> "list[Source]":
         from_paths = [path_source.read(paths, settings)] if paths else []
-        return from_paths + ([pool_source.poll(settings, saved, once=once)] if polling else [])
+        from_pool = [pool_source.poll(settings, saved, once=once)] if polling else []
+        ended = history_sources.wanted(settings, saved, history_file or (), polling=polling, once=once)
+        return from_paths + from_pool + ended
 
-    goes_on = polling and not once
+    goes_on = bool(polling or history_file) and not once
     sinks = pipeline.server_sinks(settings) + ([printing(settings)] if print_points else [])
     pipeline.run(settings, sources, sinks, patient=goes_on)
     options.finish(goes_on)

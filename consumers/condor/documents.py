@@ -7,7 +7,7 @@ import msgspec
 
 from batchscope.consumers.condor.attributes import by_type
 from batchscope.schemas import usage
-from batchscope.schemas.ads import JOBS, SLOTS, Ad, JobAd, SlotAd
+from batchscope.schemas.ads import JOBS, SLOTS, JobAd, SlotAd
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Collection
 from batchscope.schemas.history import HistoryAd
@@ -41,7 +41,7 @@ BY_SECTION = {
 }
 
 
-def digest(ad: Ad, daemon: str) -> str:
+def digest(ad: JobAd | SlotAd, daemon: str) -> str:
     """Differs when the ad does, apart from the time at which it was sent. Made without parsing the ad."""
     timeless = ad.classad.replace(f'"ServerTime":{ad.reported_at}', "", 1)
     content = msgspec.msgpack.encode((daemon, msgspec.structs.replace(ad, reported_at=0, classad=timeless)))
@@ -107,11 +107,11 @@ def _queued_fields(job: JobAd, attributes: dict[str, Any]) -> dict[str, Any]:
         first_start = attributes.get("JobStartDate")
         if job.cpu_user_seconds is not None:
             own["cpu_seconds"] = job.cpu_user_seconds + (job.cpu_system_seconds or 0)
-        own |= {"peak_memory_bytes": job.memory_bytes, "peak_disk_bytes": job.disk_bytes}
+        own |= {"peak_memory_bytes": job.memory_bytes or None, "peak_disk_bytes": job.disk_bytes}
         own |= usage.derive(
             submitted_at=job.submitted_at,
             started_at=first_start if type(first_start) is int and 0 < first_start < job.started_at else job.started_at,
-            peak_memory_bytes=job.memory_bytes,
+            peak_memory_bytes=job.memory_bytes or None,
             request_memory_bytes=job.request_memory_bytes,
         )
     return _job_fields(job, attributes) | own

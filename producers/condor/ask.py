@@ -1,25 +1,29 @@
 """The process that makes one query of a daemon. The answer goes to stdout, and a failure's cause to stderr."""
 
+import itertools
 import json
 import math
 import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import classad2
 import htcondor2
 import msgspec
 
-from batchscope.producers.condor import headers, spool
+from batchscope.producers.condor import counters, headers, placing, spool
 from batchscope.producers.condor.classads import ClassAd
 from batchscope.producers.condor.queries import Location, Query
 from batchscope.producers.condor.secrets import without_secrets
-from batchscope.schemas.ads import JOBS, MAX_NAME_LENGTH, SLOTS
+from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, MAX_NAME_LENGTH, SLOTS
 
 # The bindings hold a whole answer in memory, at about 11 kB a job.
 PAGE_JOBS = 20_000
+PAGE_PROJECTED_JOBS = 60_000
+PAGE_SLOTS = 5_000
 _ESCAPED_BYTES = re.compile(r"\\\\|((?:\\[23][0-7]{2})+)")
 
 
@@ -33,33 +37,93 @@ def schedds(query: Query) -> list[Location]:
 
 
 def jobs(query: Query, page_jobs: int = PAGE_JOBS) -> Iterator[spool.Placed]:
+    for page in _pages_of_jobs(query, "true", [], page_jobs):
+        for found in page:
+            ad = plain(found, query)
+            yield JOBS, query.daemon, headers.job(ad, query.daemon, ad.time("servertime") or 0, query.rules)
+        page.clear()
+
+
+def job_sets(query: Query) -> Iterator[spool.Placed]:
+    """Without their ids, most jobs of a cluster are alike, and one header is made for them all."""
+    constraint = "JobStatus == 2" if query.only_running else "true"
+    numbers = itertools.count()
+    for page in _pages_of_jobs(query, constraint, _needed(JOBS, query), PAGE_PROJECTED_JOBS):
+        alike = Counter(map(_as_json, page))
+        page.clear()
+        for text, count in alike.items():
+            ad = _parsed(text, query)
+            job = headers.job(ad, query.daemon, ad.time("servertime") or 0, query.rules)
+            job.id, job.count, job.classad = f"set{next(numbers)}@{query.daemon}", count, "{}"
+            yield JOB_SETS, query.daemon, job
+
+
+def _pages_of_jobs(query: Query, constraint: str, projection: list[str], page_jobs: int) -> Iterator[list[Any]]:
     schedd = htcondor2.Schedd(classad2.ClassAd({"MyAddress": query.address, "CondorVersion": query.version}))
-    (summary,) = schedd.query(opts=htcondor2.QueryOpts.SummaryOnly)
+    (summary,) = schedd.query(constraint, opts=htcondor2.QueryOpts.SummaryOnly)
     pages = summary["Jobs"] // page_jobs + 1
     for page in range(pages):
         # A schedd has no cursor. This puts each job on exactly one page, however the queue changes meanwhile.
-        for found in schedd.query(f"(ClusterId + ProcId) % {pages} == {page}"):
-            ad = _plain(found, query)
-            yield JOBS, query.daemon, headers.job(ad, query.daemon, ad.time("servertime") or 0)
+        yield schedd.query(f"{constraint} && (ClusterId + ProcId) % {pages} == {page}", projection)
 
 
-def slots(query: Query) -> Iterator[spool.Placed]:
-    names = set()
-    for found in htcondor2.Collector(query.address).query(htcondor2.AdType.Startd):
-        ad = _plain(found, query)
-        # A startd that comes back at another address is listed twice for a while.
-        if (name := ad.text("name")) and name not in names:
-            names.add(name)
-            yield SLOTS, query.daemon, headers.slot(ad, name, headers.slot_time(ad) or 0)
+def slots(query: Query, page_slots: int = PAGE_SLOTS) -> Iterator[spool.Placed]:
+    """Pages are ranges of names that leave none out, so a slot that appears meanwhile has its page too."""
+    collector = htcondor2.Collector(query.address)
+    listed = (plain(found, query).text("name") for found in collector.query(htcondor2.AdType.Startd, "true", ["Name"]))
+    # Python and HTCondor order these alike.
+    names = sorted({name for name in listed if name and name.isascii()})
+    bounds = [classad2.quote(name) for name in names[page_slots::page_slots]]
+    starts = ["true", *(f"strcmp(Name, {bound}) >= 0" for bound in bounds)]
+    ends = [*(f"strcmp(Name, {bound}) < 0" for bound in bounds), "true"]
+    projection = [] if query.whole_ads else _needed(SLOTS, query)
+    for start, end in zip(starts, ends, strict=True):
+        yield from _placed(collector.query(htcondor2.AdType.Startd, f"{start} && {end}", projection), "Machine", query)
 
 
-def _plain(found: Any, query: Query) -> ClassAd:
+def daemons(query: Query) -> Iterator[spool.Placed]:
+    collector, types = htcondor2.Collector(query.address), htcondor2.AdType
+    ad_types = {"Scheduler": types.Schedd, "Collector": types.Collector, "Negotiator": types.Negotiator}
+    for kind, ad_type in ad_types.items():
+        yield from _placed(collector.query(ad_type), kind, query)
+
+
+def accounts(query: Query) -> Iterator[spool.Placed]:
+    found = htcondor2.Collector(query.address).query(htcondor2.AdType.Any, 'MyType == "Accounting"')
+    return _placed(found, "Accounting", query)
+
+
+def _placed(answer: list[Any], kind: str, query: Query) -> Iterator[spool.Placed]:
+    ids = set()
+    for found in answer:
+        placed = placing.of_collector(plain(found, query), kind, query.daemon, query.rules)
+        # A daemon that comes back at another address is listed twice for a while.
+        if not isinstance(placed, str) and placed[2].id not in ids:
+            ids.add(placed[2].id)
+            yield placed
+
+
+def _needed(section: str, query: Query) -> list[str]:
+    return [*headers.NEEDED[section].split(), *counters.attributes(section, query.rules.counters)]
+
+
+def plain(found: Any, query: Query) -> ClassAd:
+    return _parsed(_as_json(found), query)
+
+
+def _as_json(found: Any) -> str:
     try:
-        attributes = msgspec.json.decode(found.printJson())
-    except (UnicodeDecodeError, msgspec.DecodeError):
+        return str(found.printJson())
+    except UnicodeDecodeError:
         # A user can submit bytes that are not UTF-8. Only repr survives them, as octal escapes.
-        mended = classad2.ClassAd(_ESCAPED_BYTES.sub(_decoded, repr(found)))
-        attributes = json.loads(mended.printJson(), strict=False)
+        return str(classad2.ClassAd(_ESCAPED_BYTES.sub(_decoded, repr(found))).printJson())
+
+
+def _parsed(text: str, query: Query) -> ClassAd:
+    try:
+        attributes = msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        attributes = json.loads(text, strict=False)
     return ClassAd(without_secrets(attributes, query.secret_attributes))
 
 
@@ -67,6 +131,24 @@ def _decoded(escapes: re.Match[str]) -> str:
     if not escapes[1]:
         return escapes[0]
     return bytes(int(octal, 8) for octal in escapes[1].split("\\")[1:]).decode(errors="replace")
+
+
+def _removed_security() -> str:
+    """HTCondor passes over a method that it no longer has, and then only says that communication failed."""
+    for level in ("CLIENT", "READ", "DEFAULT"):
+        setting = f"SEC_{level}_AUTHENTICATION_METHODS"
+        if re.search(r"\bGSI\b", str(htcondor2.param.get(setting, "")), re.IGNORECASE):
+            return f"{setting} names GSI, which HTCondor has removed; use IDTOKENS, or SSL for X.509 certificates. "
+    return ""
+
+
+_ADS: dict[str, Callable[[Query], Iterator[spool.Placed]]] = {
+    JOBS: jobs,
+    JOB_SETS: job_sets,
+    SLOTS: slots,
+    DAEMONS: daemons,
+    ACCOUNTS: accounts,
+}
 
 
 def main() -> None:
@@ -77,9 +159,9 @@ def main() -> None:
         if query.subject == "schedds":
             sys.stdout.buffer.write(msgspec.json.encode(schedds(query)))
         else:
-            spool.write(sys.stdout.buffer, jobs(query) if query.subject == JOBS else slots(query))
+            spool.write(sys.stdout.buffer, _ADS[query.subject](query))
     except htcondor2.HTCondorException as error:
-        sys.exit(" ".join(str(error).split()))
+        sys.exit(_removed_security() + " ".join(str(error).split()))
 
 
 if __name__ == "__main__":

@@ -6,22 +6,30 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from typing import IO, Literal, NamedTuple
+from typing import IO, ClassVar, NamedTuple
 
 import msgspec
 
+from batchscope.producers.condor.headers import NO_RULES, Rules
+
 SIDE_BY_SIDE = 8
-_PROGRAM = "batchscope.producers.condor.ask"
 
 
 class Query(msgspec.Struct):
-    # "schedds" writes a JSON array of Location. The others write a spool.
-    subject: Literal["schedds", "jobs", "slots"]
+    # The module that makes the query.
+    program: ClassVar[str] = "batchscope.producers.condor.ask"
+
+    # "schedds" writes a JSON array of Location. The name of a section writes a spool.
+    subject: str
     daemon: str
     address: str
     timeout_seconds: float
     secret_attributes: tuple[str, ...]
     version: str = ""
+    rules: Rules = NO_RULES
+    whole_ads: bool = True
+    # For job_sets.
+    only_running: bool = False
 
 
 class Location(msgspec.Struct):
@@ -43,7 +51,7 @@ class _Running:
         self._output, self._errors = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
         self._deadline = time.monotonic() + query.timeout_seconds
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _PROGRAM, msgspec.json.encode(query)],
+            [sys.executable, "-P", "-m", query.program, msgspec.json.encode(query)],
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._errors,

@@ -13,6 +13,7 @@ import msgspec
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
+from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.schemas.errors import WrongUsage
 
@@ -21,7 +22,7 @@ FILE_VARIABLE = "BATCHSCOPE_CONFIG"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings):
+class Settings(CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings, HistorySettings):
     pass
 
 

@@ -36,6 +36,7 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
     """Each ad comes without its secrets, and with whether it is known to be a run's record."""
     waiting: dict[str, list[HistoryAd]] = defaultdict(list)
     size = unusable = 0
+    rules = headers.Rules(sites_by_resource=settings.sites_by_resource)
     for ad, known_as_run in ads:
         # A user can put any attribute into a job, but only a job's final record has a final status.
         is_run = known_as_run or ad.integer("jobstatus") not in (_REMOVED, _COMPLETED)
@@ -43,7 +44,7 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
         if is_run and ad.text("epochadtype") not in ("EPOCH", None):
             continue
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        record = _record(ad, schedd, is_run)
+        record = _record(ad, schedd, is_run, rules)
         if record is None:
             unusable += 1
             continue
@@ -61,13 +62,13 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
         )
 
 
-def _record(ad: ClassAd, schedd: str, is_run: bool) -> HistoryAd | None:
+def _record(ad: ClassAd, schedd: str, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
     ended_at = ad.time("epochwritedate" if is_run else "completiondate")
     ended_at = ended_at or (None if is_run else ad.time("enteredcurrentstatus"))
     if ended_at is None or ad.integer("clusterid") is None or ad.integer("procid") is None:
         return None
-    job = headers.job(ad, schedd, ended_at)
-    by_signal = ad.attributes.get("ExitBySignal") is True
+    job = headers.job(ad, schedd, ended_at, rules)
+    by_signal = bool(ad.flag("exitbysignal"))
     exit_code = None if by_signal else ad.integer("exitcode")
     status = "failed" if by_signal or exit_code else "completed"
     cpu = _sum(job.cpu_user_seconds, job.cpu_system_seconds)
@@ -109,8 +110,8 @@ def _record(ad: ClassAd, schedd: str, is_run: bool) -> HistoryAd | None:
         wall_seconds=wall,
         badput_seconds=badput,
         cpu_seconds=cpu,
-        # Until a job runs, these hold guesses from the size of its executable.
-        memory_bytes=job.memory_bytes if ran else None,
+        # A job that ends before it is first measured has 0. One that never ran has the size of its executable.
+        memory_bytes=job.memory_bytes or None,
         disk_bytes=job.disk_bytes if ran else None,
         exit_code=exit_code,
         exit_signal=ad.integer("exitsignal") if by_signal else None,

@@ -1,16 +1,15 @@
 import json
 import sqlite3
-import urllib.request
 
 import pytest
 
 from batchscope.consumers.condor.ads import AdSink
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
 from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.producers.condor import files
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.collections.condor import JOBS, POLLS, SLOTS
+from batchscope.schemas.collections.condor import JOBS, SLOTS
 from tests.support.condor import DOWN, poll_of
+from tests.support.stores import search_store
 
 
 @pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.slow)])
@@ -19,13 +18,8 @@ def store(request, prefix):
         yield SqliteStore(sqlite3.connect(":memory:"))
         return
     url = request.getfixturevalue("opensearch").url
-    store = ElasticsearchStore(Settings(elasticsearch=url, prefix=prefix))
-    store.install([JOBS, SLOTS, POLLS])
-    yield store
-    store.close()
-    for name in (f"{prefix}-{collection.name}-v1" for collection in (JOBS, SLOTS, POLLS)):
-        urllib.request.urlopen(urllib.request.Request(f"{url}/{name}?ignore_unavailable=true", method="DELETE")).close()
-    urllib.request.urlopen(urllib.request.Request(f"{url}/_index_template/{prefix}-*", method="DELETE")).close()
+    with search_store(url, prefix) as store:
+        yield store
 
 
 @pytest.fixture
