@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import IO, Any, TextIO
 
 import msgspec
@@ -19,47 +20,12 @@ _END_OF_AD = re.compile(r"\n(?![A-Z])(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
 _END_OF_RECORD = re.compile(rb"\n(\*\*\*.*)(?=\n)")
 # "*** SPAWN ClusterId=1 ProcId=0 RunInstanceId=0". The first epoch files held only runs, and named no type.
 _EPOCH_BANNER = re.compile(r"\*\*\* (?:([A-Z]+) |(?=.*RunInstanceI[dD]))")
+# Any value but a plain number, string or truth value. What follows " = " in one of those is JSON as it stands.
+_NOT_JSON = re.compile(r' = (?!(?:[0-9.]{1,19}+|"[^"\\=\x00-\x1f]*+"|false|true)\n)(.*)')
 # Such as the transfer statistics, which differ in every job.
-_FLAT_AD = re.compile(r"([A-Za-z_]\w*) = \[ ((?:[A-Za-z_]\w* = \d+; )*+[A-Za-z_]\w* = \d+) \]")
-_CACHED_LINES = 8000
-_CACHED_LINE_LENGTH = 1000
-_NOT_AN_ATTRIBUTE = ""
-
-
-class _Lines(dict[str, tuple[str, Any]]):
-    """The attribute on each line. Most lines repeat from one job to the next, and then no Python code runs."""
-
-    def __missing__(self, line: str) -> tuple[str, Any]:
-        name, _, source = line.partition(" = ")
-        try:
-            # A number, or a string with no backslash, is also JSON, for which there is a parser in C.
-            found = (_names[name], _scalar(source)) if "\\" not in source else _parsed(line)
-        except (KeyError, msgspec.DecodeError):
-            found = _parsed(line)
-        if len(line) < _CACHED_LINE_LENGTH:
-            self[line] = found
-        return found
-
-
-_lines = _Lines()
-# One object for each name, so that the many later look-ups need neither hash nor compare its text.
-_names: dict[str, str] = {}
-_scalar = msgspec.json.Decoder(int | float | str | bool).decode
-
-
-def _parsed(line: str) -> tuple[str, Any]:
-    if flat := _FLAT_AD.fullmatch(line):
-        name, value = flat[1], dict(map(_lines.__getitem__, flat[2].split("; ")))
-    else:
-        name, value = OLD.attribute(line) or (_NOT_AN_ATTRIBUTE, None)
-    return _names.setdefault(name, name) if name.isidentifier() and len(name) < _CACHED_LINE_LENGTH else name, value
-
-
-def _attributes(lines: list[str]) -> Attributes:
-    for cache in _lines, _names:
-        if len(cache) > _CACHED_LINES:
-            cache.clear()
-    return dict(map(_lines.__getitem__, lines))
+_FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
+_CACHED_SOURCE_LENGTH = 2000
+_DECODER = msgspec.json.Decoder()
 
 
 def recognises(head: str) -> bool:
@@ -74,25 +40,24 @@ def recognises(head: str) -> bool:
 
 
 def ads(text: TextIO) -> Iterator[Attributes]:
-    """Nested values are shared between ads, and must not be changed."""
     # `rest` starts with the line break before line `number`.
     rest, number, has_banners = "\n", 1, False
     previous: Attributes = {}
     while block := text.read(BLOCK_CHARACTERS):
         *pieces, rest = _END_OF_AD.split(rest + block)
         for body, ending in zip(pieces[::2], pieces[1::2], strict=True):
-            lines = body.split("\n")[1:]
-            if lines:
+            if body:
                 has_banners = ending.startswith("***")
-                yield (previous := _record(lines, ending) if has_banners else _printed_ad(lines, number))
-            number += len(lines) + 1
+                yield (previous := _record(body, ending) if has_banners else _printed_ad(body, number))
+            number += body.count("\n") + 1
         if len(rest) > MAX_AD_CHARACTERS:
             raise Damaged(f"the ad at line {number} has over {MAX_AD_CHARACTERS:,} characters")
-    *lines, unfinished = rest.split("\n")[1:]
+    body, _, unfinished = rest.rpartition("\n")
     if unfinished.strip():
-        raise Damaged(f"it is cut short: line {number + len(lines)} has no line break")
-    if lines:
-        last = _printed_ad(lines, number)
+        number += body.count("\n")
+        raise Damaged(f"it is cut short: line {number} has no line break")
+    if body:
+        last = _printed_ad(body, number)
         # An editor may drop the last empty line, so its absence proves nothing. User is among a job's last names.
         if has_banners or ("User" in previous and "User" not in last):
             raise Damaged(f"it is cut short in the ad at line {number}")
@@ -110,30 +75,62 @@ def banner_ads(file: IO[bytes]) -> Iterator[tuple[Attributes, str, int]]:
         rest += block
         start = 0
         for found in _END_OF_RECORD.finditer(rest):
-            lines = rest[start : found.start()].decode(errors="replace").split("\n")[1:]
+            body = rest[start : found.start()].decode(errors="replace")
             banner, start = found[1].decode(errors="replace").rstrip(), found.end()
             if oversized:
                 log.warning("Passed over an ad of over %d bytes, before byte %d.", MAX_AD_CHARACTERS, offset + start)
-            elif lines:
-                yield _record(lines, banner), banner, offset + start + 1
+            elif body:
+                yield _record(body, banner), banner, offset + start + 1
             oversized = False
         if len(rest) - start > MAX_AD_CHARACTERS:
             start, oversized = len(rest) - BLOCK_CHARACTERS, True
         rest, offset = rest[start:], offset + start
 
 
-def _printed_ad(lines: list[str], first_number: int) -> Attributes:
-    ad = _attributes(lines)
-    if _NOT_AN_ATTRIBUTE in ad:
-        number = next(number for number, line in enumerate(lines, first_number) if not OLD.attribute(line))
-        raise Damaged(f"line {number} is not of the form Name = value")
-    return ad
+def _printed_ad(body: str, first_number: int) -> Attributes:
+    if ad := _by_way_of_json(body):
+        return ad
+    found = _by_lines(body)
+    if None in found:
+        raise Damaged(f"line {first_number + found.index(None)} is not of the form Name = value")
+    return dict(filter(None, found))
 
 
-def _record(lines: list[str], banner: str) -> Attributes:
-    ad = _attributes(lines)
+def _record(body: str, banner: str) -> Attributes:
     # A crash or a full disk leaves half a line in a history file, and nobody can write that file again.
-    ad.pop(_NOT_AN_ATTRIBUTE, None)
+    ad = _by_way_of_json(body) or dict(filter(None, _by_lines(body)))
     if epoch := _EPOCH_BANNER.match(banner):
         ad.setdefault("EpochAdType", epoch[1] or "EPOCH")
     return ad
+
+
+def _by_lines(body: str) -> list[tuple[str, Any] | None]:
+    """In a body, each line comes after a line break."""
+    return [OLD.attribute(line) for line in body.split("\n")[1:]]
+
+
+def _by_way_of_json(body: str) -> Attributes | None:
+    """The same attributes as `_by_lines`, several times faster. None unless they are laid out as HTCondor does it."""
+    pieces = _NOT_JSON.split(body[1:] + "\n")
+    try:
+        pieces[1::2] = [
+            _cached_json(source) if len(source) < _CACHED_SOURCE_LENGTH else _json(source) for source in pieces[1::2]
+        ]
+        members = "".join(pieces)[:-1].replace(" = ", '":').replace("\n", ',"')
+        ad: Attributes = _DECODER.decode(f'{{"{members}}}')
+    except (ValueError, RecursionError):
+        return None
+    return ad if "".join(ad).isidentifier() else None
+
+
+def _json(source: str) -> str:
+    """What follows a name in JSON, with no " = " left in it."""
+    if _FLAT_AD.fullmatch(source):
+        return '":{"' + source[2:-2].replace(" = ", '":').replace("; ", ',"') + "}"
+    if not source.strip():
+        raise ValueError("no value")
+    return '":' + msgspec.json.encode(OLD.value(source.strip())).decode().replace("=", "\\u003d")
+
+
+# Most expressions repeat from one job to the next.
+_cached_json = lru_cache(maxsize=4096)(_json)

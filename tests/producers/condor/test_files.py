@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 import subprocess
@@ -12,6 +13,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.history import HistoryBatch
 from tests.support.condor import ads_in, only
 
 SAMPLES = Path(batchscope.__file__).parent / "samples/condor"
@@ -33,23 +35,69 @@ def queue_file(folder, *extras):
     return path
 
 
-def comparable(value):
-    """The two forms spell two operators differently, and print reals with different numbers of digits."""
-    if isinstance(value, dict):
-        return {name: comparable(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [comparable(item) for item in value]
-    if isinstance(value, str) and value.startswith("/Expr("):
-        value = value.replace("=!=", "isnt").replace("=?=", "is")
-        return re.sub(r"\d+\.\d+E[-+]\d+", lambda real: str(float(real[0])), value)
-    return f"real {value:.12g}" if isinstance(value, float) else value
+def ended_in(items):
+    return [ad for batch in only(HistoryBatch, items) for ad in batch.ads]
 
 
-@pytest.mark.parametrize("name", ["queue", "startd"])
-def test_long_form_gives_the_values_of_htcondors_own_json(captures, name):
-    expected = json.loads((captures / f"{name}.json").read_text())
-    found = [json.loads(ad.classad) for ad in ads_in(read(captures / f"{name}.long", secret_attributes=()))]
-    assert comparable(found) == comparable(expected)
+def by_job(ads):
+    return {ad["GlobalJobId"]: ad for ad in ads}
+
+
+@pytest.mark.parametrize("name", ["queue.long", "queue.new", "queue.xml", "startd.long"])
+def test_every_form_gives_the_values_of_htcondors_own_json(captures, name):
+    expected = json.loads((captures / name).with_suffix(".json").read_text())
+    found = [json.loads(ad.classad) for ad in ads_in(read(captures / name, secret_attributes=()))]
+    # Some forms were captured a second later.
+    assert [ad | {"ServerTime": 0} for ad in found] == [ad | {"ServerTime": 0} for ad in expected]
+
+
+def test_json_lines_are_read(captures):
+    expected = [json.loads(line) for line in (captures / "queue.jsonl").read_text().splitlines()]
+    assert [json.loads(ad.classad) for ad in ads_in(read(captures / "queue.jsonl", secret_attributes=()))] == expected
+
+
+@pytest.mark.parametrize("name", ["history.long", "history.json", "history.jsonl", "history.raw"])
+def test_history_is_final_records_and_no_poll(captures, name):
+    items = read(captures / name, secret_attributes=())
+    assert not only(PollEvent | DeadLetter, items)
+    assert {ad.run for ad in ended_in(items)} == {None}
+    expected = json.loads((captures / "history.json").read_text())
+    assert by_job(json.loads(ad.classad) for ad in ended_in(items)) == by_job(expected)
+
+
+@pytest.mark.parametrize("name", ["epochs.long", "epochs.json", "epoch_history.raw"])
+def test_only_epoch_records_are_runs(captures, name):
+    banner = r"\*\*\* EPOCH ClusterId=(\d+) ProcId=(\d+) RunInstanceId=(\d+)"
+    expected = re.findall(banner, (captures / "epoch_history.raw").read_text())
+    items = read(captures / name)
+    assert not only(PollEvent | DeadLetter, items)
+    assert sorted((*ad.id.split("@")[0].split("."), str(ad.run)) for ad in ended_in(items)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "ends_an_ad", "cut_after"),
+    [
+        ("history.raw", b"\n***", b"\nMyType"),
+        ("history.raw", b"\n***", b'"\n'),
+        ("history.long", b"\n\n", b"\nJobStatus = 4\n"),
+        ("history.json", b"\n}", b'"JobStatus"'),
+        ("history.jsonl", b"\n", b'"JobStatus"'),
+    ],
+)
+@pytest.mark.parametrize("gzipped", [False, True])
+def test_history_cut_short_keeps_its_whole_ads(captures, tmp_path, name, ends_an_ad, cut_after, gzipped):
+    content = (captures / name).read_bytes()
+    content = content[: content.index(cut_after, 30_000) + len(cut_after)]
+    (cut := tmp_path / name).write_bytes(gzip.compress(content)[:-8] if gzipped else content)
+    items = read(cut, captures / "queue.long")
+    assert len(ended_in(items)) == content.count(ends_an_ad) > 5
+    assert "cut short" in str(*only(DeadLetter, items))
+    assert only(PollEvent, items) == read(captures / "queue.long")
+
+
+def test_a_queued_job_cannot_pass_for_history(tmp_path):
+    items = read(queue_file(tmp_path, 'EpochAdType = "SPAWN"', "EpochWriteDate = 1700000000", "JobStatus = 4"))
+    assert (len(ads_in(items)), ended_in(items)) == (3, [])
 
 
 @pytest.mark.parametrize("name", ["queue.long", "queue.json"])
@@ -78,12 +126,12 @@ def test_files_together_are_one_poll_and_an_ad_counts_once(captures):
     assert b"FAKE-SECRET" not in b"".join(messages)
 
 
-@pytest.mark.parametrize("name", ["history.long", "history.json", "history.raw", "epochs.long", "schedd.json"])
-def test_other_ads_are_refused_in_one_line_and_leave_the_queue_whole(captures, name):
-    assert files.recognises((captures / name).read_bytes()[:4096])
-    refused, *events = read(captures / name, captures / "queue.long")
-    assert name in str(refused) and "only queued jobs and slots" in str(refused)
-    assert events == read(captures / "queue.long")
+def test_unused_ads_get_one_line_and_are_refused_only_when_alone(captures, caplog):
+    unused = [captures / "master.json", captures / "master.long"]
+    with caplog.at_level("INFO", "batchscope"):
+        assert read(*unused, captures / "queue.long") == read(captures / "queue.long")
+    assert "2 DaemonMaster ads" in str(*caplog.messages)
+    assert "2 DaemonMaster ads" in str(*read(*unused))
 
 
 @pytest.mark.parametrize("head", [b"", b"\x89HDF\r\n", b"a,b\n1,2\n", b'{"name": 1}', b'cluster = "x"\npool = "y"\n'])
@@ -93,7 +141,12 @@ def test_other_files_are_not_recognised(head):
 
 @pytest.mark.parametrize(
     ("name", "cut_after"),
-    [("queue.long", b"ProcId = 2\n"), ("queue.long", b"ProcId = 2"), ("queue.json", b"}\n,"), ("queue.json", b'"QD')],
+    [
+        *[("queue.long", cut) for cut in (b"ProcId = 2\n", b"ProcId = 2")],
+        *[("queue.json", cut) for cut in (b"}\n,", b'"QD')],
+        *[("queue.new", cut) for cut in (b"]\n,", b'Owner = "')],
+        *[("queue.xml", cut) for cut in (b"\n</c>\n", b'<a n="QD')],
+    ],
 )
 def test_a_file_cut_short_sends_nothing_and_marks_its_section(captures, tmp_path, name, cut_after):
     content = (captures / name).read_bytes()
@@ -105,11 +158,11 @@ def test_a_file_cut_short_sends_nothing_and_marks_its_section(captures, tmp_path
     assert [bool(section.failure) for section in items[-1].manifest.sections] == [True, False]
 
 
-@pytest.mark.parametrize("name", ["queue.long", "queue.json"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_banner_crlf_and_byte_order_mark_change_nothing(captures, tmp_path, name, encoding):
+@pytest.mark.parametrize("name", ["queue.long", "queue.json", "queue.jsonl", "queue.new", "queue.xml"])
+@pytest.mark.parametrize(("encoding", "pack"), [("utf-8-sig", gzip.compress), ("utf-16", bytes)])
+def test_gzip_banner_crlf_and_byte_order_mark_change_nothing(captures, tmp_path, name, encoding, pack):
     text = "\n\n-- Schedd: a.example.org : <[::1]:9618?... @ 12/25/26\n" + (captures / name).read_text()
-    (path := tmp_path / name).write_text(text, encoding, newline="\r\n")
+    (path := tmp_path / name).write_bytes(pack(text.replace("\n", "\r\n").encode(encoding)))
     assert files.recognises(path.read_bytes()[:4096])
     assert read(path) == read(captures / name)
 
@@ -156,6 +209,55 @@ def test_urls_without_credentials_are_kept(tmp_path):
 def test_an_odd_attribute_costs_at_most_itself(tmp_path, lines, field, expected):
     (job,) = ads_in(read(queue_file(tmp_path, lines)))
     assert getattr(job, field) == expected
+
+
+JOB_WITH = {
+    "json": '{"MyType": "Job", "ClusterId": 1, "ProcId": 0, "ServerTime": 1700000000, "Odd": %s, "Owner": "al"}',
+    "new": '[ ClusterId = 1; ProcId = 0; ServerTime = 1700000000; Odd = %s; Owner = "al" ]',
+    "xml": '<classads><c><a n="ClusterId"><i>1</i></a><a n="ProcId"><i>0</i></a><a n="Odd">%s</a>'
+    '<a n="ServerTime"><i>1700000000</i></a><a n="Owner"><s>al</s></a></c></classads>',
+}
+AS_DEEP_AS_IS_KEPT = json.loads("[" * 32 + "null" + "]" * 32)
+
+
+@pytest.mark.parametrize(
+    ("form", "written", "expected"),
+    [
+        ("json", '"caf\xe9"', "caf\ufffd"),
+        ("json", r'"a\ud800"', "a?"),
+        ("json", "[" * 5000 + "]" * 5000, AS_DEEP_AS_IS_KEPT),
+        ("new", r'"caf\303\251 \351\t;]"', "caf\xe9 \ufffd\t;]"),
+        ("new", "[ 'a b' = 1 ]", {"a b": 1}),
+        ("new", "{" * 500 + "}" * 500, AS_DEEP_AS_IS_KEPT),
+        ("xml", "<s>caf\xe9\x01</s>", "caf\ufffd\ufffd"),
+        ("xml", "<r>much</r>", None),
+        ("xml", "<l>" * 5000 + "</l>" * 5000, AS_DEEP_AS_IS_KEPT),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_odd_values_in_the_other_forms(tmp_path, form, written, expected):
+    (path := tmp_path / "ads").write_bytes((JOB_WITH[form] % written).encode("latin-1"))
+    (job,) = ads_in(read(path))
+    assert (job.user, json.loads(job.classad)["Odd"]) == ("al", expected)
+
+
+@pytest.mark.parametrize("entity", ['"expanded"', 'SYSTEM "beside.txt"'])
+def test_xml_entities_are_refused(tmp_path, entity):
+    (path := tmp_path / "ads").write_text(
+        f"<!DOCTYPE classads [<!ENTITY e {entity}>]>" + JOB_WITH["xml"] % "<s>&e;</s>"
+    )
+    assert "entities are never expanded" in str(*read(path))
+
+
+@pytest.mark.parametrize("name", ["queue.long", "queue.json", "queue.new", "queue.xml"])
+def test_output_of_several_schedds_may_be_joined_and_blocks_may_end_anywhere(captures, tmp_path, name, monkeypatch):
+    expected = ads_in(read(captures / name))
+    for form in files.FORMATS:
+        monkeypatch.setattr(form, "BLOCK_CHARACTERS", 997)
+    text = (captures / name).read_text()
+    (path := tmp_path / name).write_text(text + text.replace("condor@pool", "second@pool"))
+    found = ads_in(read(path))
+    assert len(found) == 2 * 63 and all(ad in found for ad in expected)
 
 
 def test_every_event_fits_a_message(tmp_path):

@@ -1,0 +1,32 @@
+import io
+import re
+
+import pytest
+
+from batchscope.producers.condor import long_format
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_a_growing_file_is_followed_from_each_offset(shared_data, monkeypatch, newline):
+    monkeypatch.setattr(long_format, "BLOCK_CHARACTERS", 997)
+    content = (shared_data / "condor/history.raw").read_bytes().replace(b"\n", newline)
+    found, offset = [], 0
+    for size in [*range(0, len(content), 5003), len(content) - 1, len(content)]:
+        (file := io.BytesIO(content[:size])).seek(offset)
+        for ad, banner, offset in long_format.banner_ads(file):
+            assert f" ClusterId = {ad['ClusterId']} ProcId = {ad['ProcId']} " in banner
+            found.append((ad, offset))
+    assert [offset for _, offset in found] == [banner.end() for banner in re.finditer(rb"\n\*\*\*.*\n", content)]
+    assert [ad for ad, _ in found] == list(long_format.ads(io.TextIOWrapper(io.BytesIO(content))))
+
+
+def test_a_garbled_line_or_an_oversized_ad_does_not_stop_a_follower(monkeypatch):
+    monkeypatch.setattr(long_format, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(long_format, "MAX_AD_CHARACTERS", 500)
+    content = b'A = 1\nhalf a li\n***\nB = "' + b"x" * 2000 + b'"\nB2 = 2\n***\nC = 3\n***\n'
+    assert list(long_format.banner_ads(io.BytesIO(content))) == [({"A": 1}, "***", 20), ({"C": 3}, "***", len(content))]
+
+
+@pytest.mark.parametrize(("banner", "kind"), [("SPAWN ClusterId=1", "SPAWN"), ("ClusterId=1 RunInstanceId=0", "EPOCH")])
+def test_the_banner_gives_the_type_of_an_epoch_record_that_has_none(banner, kind):
+    assert list(long_format.ads(io.StringIO(f"A = 1\n*** {banner}\n"))) == [{"A": 1, "EpochAdType": kind}]
