@@ -15,6 +15,7 @@ Attributes = dict[str, Any]
 MAX_DEPTH = 32
 
 _EXPRESSION_START, _EXPRESSION_END = "/Expr(", ")/"
+_NUMBERS = (int, float)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _CLOCK = re.compile(r"\btime\(\s*\)|\bCurrentTime\b", re.IGNORECASE)
 
@@ -44,11 +45,11 @@ class ClassAd:
     def number(self, name: str, unit: int = 1) -> float | None:
         value = self._value(name)
         # The comparison also fails for NaN.
-        return float(value * unit) if type(value) in (int, float) and abs(value) < 2**63 else None
+        return float(value * unit) if type(value) in _NUMBERS and abs(value) < 2**63 else None
 
     def integer(self, name: str) -> int | None:
         value = self._value(name)
-        return int(value) if type(value) in (int, float) and abs(value) < 2**63 else None
+        return int(value) if type(value) in _NUMBERS and abs(value) < 2**63 else None
 
     def time(self, name: str) -> int | None:
         """HTCondor writes 0 for what has not happened."""
@@ -83,7 +84,8 @@ class ClassAd:
                 # An ad in a file is evaluated as of when it was written.
                 sources[word] = _source(self.attributes[self._spellings[word]], self._clock())
                 wanted += _WORD.findall(sources[word].lower())
-        return "[" + "; ".join(f"{word} = {source}" for word, source in sources.items()) + "]"
+        # Until htcondor2 is imported, the ClassAd library does not know MY.
+        return "[my = self; " + "; ".join(f"{word} = {source}" for word, source in sources.items()) + "]"
 
     def _clock(self) -> str:
         return next((name for name in ("servertime", "mycurrenttime") if name in self._spellings), "time()")
