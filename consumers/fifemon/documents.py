@@ -111,7 +111,9 @@ def _slot(values: Mapping[str, Any], origin: Origin) -> Body | None:
 
 def _numbers(values: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, float]:
     """A value of another type is left out, as the index would refuse the whole record for it."""
-    return {name: value for name in names if type(value := values.get(name)) in (int, float) and abs(value) < 2**53}
+    return {
+        name: values[name] for name in names if type(values.get(name)) in (int, float) and abs(values[name]) < 2**53
+    }
 
 
 def _texts(values: Mapping[str, Any], names: tuple[str, ...]) -> Body:

@@ -1,15 +1,18 @@
 """InfluxDB 1.x, from Debian's package, with authentication on."""
 
+import http.client
+import json
 import secrets
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
 
 from deploy.local import cache
 from deploy.local.errors import StartFailed, Unavailable
-from deploy.local.network import HOST, free_port, http_ok
+from deploy.local.network import HOST, free_port
 from deploy.local.server import RestartableServer, write_lines
 
 PACKAGE = "influxdb"
@@ -68,7 +71,14 @@ class InfluxDB(RestartableServer):
             raise StartFailed(f"{self.name} made no database:\n{self._last_output()}")
 
     def _execute(self, statement: str) -> bool:
-        return http_ok(self.port, f"/query?{urlencode({'u': self.user, 'p': self.password, 'q': statement})}")
+        form = urlencode({"u": self.user, "p": self.password, "q": statement})
+        try:
+            with closing(http.client.HTTPConnection(HOST, self.port, timeout=30)) as connection:
+                connection.request("POST", f"/query?{form}")
+                # The status is sent before the statement has run.
+                return bool(json.load(connection.getresponse()) == {"results": [{"statement_id": 0}]})
+        except (OSError, http.client.HTTPException, ValueError):
+            return False
 
 
 def _download(folder: Path) -> None:

@@ -11,7 +11,7 @@ from batchscope.schemas.errors import WrongUsage
 
 log = logging.getLogger(__name__)
 
-# Every key, with the value of Fifemon's example file. Only its made-up tag is left out.
+# Every key, as in Fifemon's example file, except that there is no tag and the meta namespace follows the other.
 DEFAULTS = {
     "probe": {"interval": "240", "retries": "10", "delay": "30", "test": "false", "once": "false"},
     "graphite": {
@@ -19,7 +19,7 @@ DEFAULTS = {
         "host": "localhost",
         "port": "2004",
         "namespace": "clusters.mypool",
-        "meta_namespace": "probes.condor-mypool",
+        "meta_namespace": "probes.condor-{cluster}",
     },
     "influxdb": {"enable": "false", "host": "localhost", "port": "8086", "db": "test", "tags": ""},
     "condor": {

@@ -127,7 +127,7 @@ def _influxdb_url(ini: Ini) -> str:
 def _certificate(ini: Ini) -> dict[str, str]:
     if not ini.flag("condor", "use_gsi_auth"):
         return {}
-    environment = {}
+    environment: dict[str, str] = {}
     for key, setting in _SSL_SETTINGS.items():
         if name := ini.text("condor", key):
             path = str(Path(name).expanduser())
