@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from batchscope.consumers.revisions import Revisions
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.pool_points import PoolPoints
-from batchscope.schemas.statistics import MINUTE, StatBatch, take
+from batchscope.schemas.statistics import StatBatch, take
 from batchscope.schemas.stream import Record
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,10 @@ class Admission:
             if isinstance(record, PoolPoints):
                 if record.polled_at > latest:
                     refused.append(self._from_the_future(f"a poll of {record.cluster}", record.polled_at))
-                elif self._revisions.admit((record.cluster, record.tree, record.polled_at // MINUTE), record.polled_at):
-                    yield record
+                    continue
+                for minute in record.minutes:
+                    if self._revisions.admit((record.cluster, record.tree, minute), record.polled_at):
+                        yield structs.replace(record, polled_at=max(minute, record.polled_at))
             elif isinstance(record, StatBatch) and (self._per_job or "job" not in record.dimensions):
                 timely = record.minute <= latest
                 if not timely.all():

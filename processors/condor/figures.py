@@ -1,7 +1,10 @@
 """What a poll has to say, and the records that say it."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +15,11 @@ from batchscope.schemas.statistics import MINUTE, MetricColumns, StatBatch
 
 # A metric's name, then the values of its family's dimensions after `cluster`.
 Series = tuple[str, ...]
+Key = TypeVar("Key")
 MAX_POINTS_BYTES = 590_000
+KIB = 2**10
+MIB = 2**20
+_UNSAFE_IN_NODE = re.compile(r"[^\w-]")
 
 
 class Figures(Struct):
@@ -23,6 +30,19 @@ class Figures(Struct):
     def update(self, other: "Figures") -> None:
         self.rows.update(other.rows)
         self.points.update(other.points)
+
+
+@lru_cache(maxsize=65536)
+def node(name: str) -> str:
+    """A name as one level of a Graphite path."""
+    return _UNSAFE_IN_NODE.sub("_", name.replace("@", "-")) or "_"
+
+
+def sums(amounts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
+    summed: dict[Key, float] = defaultdict(float)
+    for key, amount in amounts:
+        summed[key] += amount
+    return dict(summed)
 
 
 def batches(rows: dict[Series, float], cluster: str, polled_at: int, *, partial: bool) -> Iterator[StatBatch]:
@@ -51,15 +71,17 @@ def _columns(values: list[float | None]) -> MetricColumns:
     return MetricColumns(count, levels, levels, levels, levels)
 
 
-def pool_points(points: dict[str, float], cluster: str, polled_at: int) -> Iterator[PoolPoints]:
+def pool_points(
+    points: dict[str, float], cluster: str, polled_at: int, next_poll_at: int | None
+) -> Iterator[PoolPoints]:
     part: dict[str, float] = {}
     size = 0
     for path, value in sorted(points.items()):
         point_bytes = len(path.encode()) + 10
         if size + point_bytes > MAX_POINTS_BYTES:
-            yield PoolPoints(cluster, "pool", polled_at, part)
+            yield PoolPoints(cluster, "pool", polled_at, part, next_poll_at)
             part, size = {}, 0
         part[path] = float(value)
         size += point_bytes
     if part:
-        yield PoolPoints(cluster, "pool", polled_at, part)
+        yield PoolPoints(cluster, "pool", polled_at, part, next_poll_at)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from batchscope.processors.condor import figures, state, tally
+from batchscope.processors.condor import figures, metrics, state, tally
 from batchscope.processors.condor.report import Published, report
 from batchscope.processors.condor.state import Change, Finished, Newest, State, Tallied
 from batchscope.runtime.settings import Settings
@@ -14,6 +14,7 @@ from batchscope.schemas import ads
 from batchscope.schemas.ads import Manifest, PollEvent, Section
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput
+from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.stream import Folded, Record
 
 _CHANGES = msgspec.msgpack.Decoder(Change)
@@ -50,7 +51,8 @@ class PollFold:
         elif event.manifest:
             yield from self._finish(event, event.manifest)
             # Last, so that a changelog that is cut short still holds the tallies to finish with.
-            yield Finished(event.cluster, event.poll)
+            if not event.manifest.provisional:
+                yield Finished(event.cluster, event.poll)
 
     def _finish(self, event: PollEvent, manifest: Manifest) -> Iterator[Record | Change]:
         tallied = self._state.chunks(event.cluster, event.poll)
@@ -67,21 +69,30 @@ class PollFold:
             whose = ", ".join(sorted(f"{section} of {daemon or 'a file'}" for section, daemon in short)[:5])
             fix = "Look for them among the dead letters. The next whole poll needs nothing from this one."
             yield _refusal(event, f"chunks of the {whose} never arrived, so totals are withheld", fix)
-        for section in (s for s in manifest.sections if s.name in (ads.JOBS, ads.SLOTS)):
+        for section in manifest.sections:
             whole = [r.daemon for r in section.replies if r.failure is None and (section.name, r.daemon) not in short]
-            yield from self._publish(event, section, whole)
+            yield from self._publish(event, manifest, section, whole)
+        if (duration := manifest.duration_seconds) is not None:
+            cluster, polled_at = event.cluster, event.polled_at
+            yield from figures.batches({("poll.duration_seconds",): duration}, cluster, polled_at, partial=False)
+            yield PoolPoints(cluster, "meta", polled_at, {"update_time": duration}, manifest.next_poll_at)
 
-    def _publish(self, event: PollEvent, section: Section, daemons: list[str]) -> Iterator[Record | Change]:
+    def _publish(
+        self, event: PollEvent, manifest: Manifest, section: Section, daemons: list[str]
+    ) -> Iterator[Record | Change]:
         cluster, polled_at = event.cluster, event.polled_at
         tallies = {daemon: self._state.tally(cluster, event.poll, section.name, daemon) for daemon in daemons}
-        newest = self._state.newest(cluster, section.name)
-        is_newest = polled_at >= newest.polled_at
-        made = report(section, tallies, newest.published if is_newest else Published())
-        yield from figures.batches(made.figures.rows, cluster, polled_at, partial=made.partial)
-        yield from figures.pool_points(made.figures.points, cluster, polled_at)
-        if is_newest:
-            successor = Newest(polled_at, newest.generation + 1, made.published)
-            yield from state.published_parts(cluster, section.name, successor)
+        alike = [s for s in manifest.sections if metrics.is_of_schedds(s.name) == metrics.is_of_schedds(section.name)]
+        failed = {reply.daemon for other in alike for reply in other.replies if reply.failure is not None}
+        for view in metrics.views(section.name, manifest):
+            newest = self._state.newest(cluster, view.name)
+            is_newest = polled_at >= newest.polled_at
+            made = report(view, section, tallies, failed, newest.published if is_newest else Published())
+            yield from figures.batches(made.figures.rows, cluster, polled_at, partial=made.partial)
+            yield from figures.pool_points(made.figures.points, cluster, polled_at, manifest.next_poll_at)
+            if is_newest:
+                successor = Newest(polled_at, newest.generation + 1, made.published)
+                yield from state.published_parts(cluster, view.name, successor)
 
 
 def _refusal(event: PollEvent, cause: str, fix: str) -> DeadLetter:

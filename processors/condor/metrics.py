@@ -1,100 +1,119 @@
-"""Tallies as rows with named dimensions, and as points at Fifemon's paths."""
+"""Which metrics are made of which section of a poll."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
-from batchscope.processors.condor.figures import Figures, Series
-from batchscope.processors.condor.tally import JobKey, SlotKey, Tally
-from batchscope.schemas.ads import JOBS, SLOTS
+from batchscope.processors.condor import job_metrics, slot_metrics
+from batchscope.processors.condor.figures import Figures, node
+from batchscope.processors.condor.tally import Tally
+from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, MAX_COUNTER_KEYS, SLOTS, Manifest
 
-Key = TypeVar("Key")
-_UNSAFE_IN_NODE = re.compile(r"[^\w-]")
+# The catalogue's names, by attribute.
+_PRIORITIES = {
+    "Priority": "effective",
+    "PriorityFactor": "factor",
+    "ResourcesUsed": "slots",
+    "WeightedResourcesUsed": "weight",
+    "AccumulatedUsage": "used_slot_seconds",
+    "WeightedAccumulatedUsage": "used_weight_seconds",
+}
+_QUOTAS = {
+    "ConfigQuota": "configured",
+    "EffectiveQuota": "effective",
+    "SubtreeQuota": "subtree",
+    "Requested": "requested",
+    "WeightedResourcesUsed": "used",
+}
 
 
-class SectionMetrics(NamedTuple):
-    daemon_type: str
-    # What one daemon's tally is enough for.
-    of_daemon: Callable[[str, Tally], Figures]
+class View(NamedTuple):
+    """Metrics that are published, withheld and set to zero together."""
+
+    # Its state is kept under this name.
+    name: str
+    # The value of `pool_sections` that turns it on. The view of `up` has none.
+    switch: str | None
     # What needs the tallies of all daemons, and is withheld if one is missing.
     of_pool: Callable[[Tally], Figures]
+    # What one daemon's tally is enough for.
+    of_daemon: Callable[[str, Tally], Figures] = lambda _daemon, _tally: Figures()
+    # A sum over nothing is 0. A reading that a daemon no longer gives is unknown.
+    is_sum: bool = True
+    has_up: bool = False
 
 
-def node(name: str) -> str:
-    """A name as one level of a Graphite path."""
-    return _UNSAFE_IN_NODE.sub("_", name.replace("@", "-")) or "_"
+def up(section: str, name: str, *, answered: bool) -> Figures:
+    kind = "schedd" if is_of_schedds(section) else "collector"
+    return Figures({("daemon.up", kind, name): answered}, {f"{kind}s.{node(name)}.up": answered})
 
 
-def up(daemon_type: str, name: str, *, answered: bool) -> Figures:
-    return Figures({("daemon.up", daemon_type, name): answered}, {f"{daemon_type}s.{node(name)}.up": answered})
+def is_of_schedds(section: str) -> bool:
+    return section in (JOBS, JOB_SETS)
 
 
-def _jobs_of_schedd(schedd: str, tally: Tally) -> Figures:
-    return Figures(
-        _sums(_job_rows(schedd, tally)),
-        _sums(_job_points(tally, lambda job: [f"schedds.{node(schedd)}.{scope}" for scope in _scopes(job)])),
-    )
+def views(section: str, manifest: Manifest) -> list[View]:
+    answers = View("schedds" if is_of_schedds(section) else f"{section} up", None, lambda _: Figures(), has_up=True)
+    return [answers, *(view for view in _VIEWS[section] if view.switch in manifest.metrics)]
 
 
-def _jobs_of_pool(tally: Tally) -> Figures:
-    return Figures(points=_sums(_job_points(tally, lambda job: [*_scopes(job), f"users.{_user_node(job)}"])))
+def _daemons(tally: Tally) -> Figures:
+    figures = Figures()
+    for daemon in tally.daemons:
+        for attribute, value in daemon.numbers.items():
+            figures.rows[f"daemon_ad.{attribute}", daemon.type, daemon.name] = value
+            figures.points[f"{node(daemon.type)}s.{node(daemon.name)}.{node(attribute)}"] = value
+    return figures
 
 
-def _job_rows(schedd: str, tally: Tally) -> Iterator[tuple[Series, float]]:
-    for job, amounts in tally.jobs:
-        for name, amount in amounts.items():
-            yield (f"jobs.{name}", schedd, job.group or "none", job.user or "unknown", job.status), amount
+def _priorities(tally: Tally) -> Figures:
+    figures = Figures()
+    for account in tally.accounts:
+        domain, group, user = account.domain, account.group, account.user
+        for attribute, name in _PRIORITIES.items():
+            if user and (value := account.numbers.get(attribute)) is not None:
+                figures.rows[f"priorities.{name}", domain or "none", group or "none", user] = value
+                nodes = ("priorities", domain or "None", group or "None", user, attribute)
+                figures.points[".".join(map(node, nodes))] = value
+    return figures
 
 
-def _job_points(tally: Tally, scopes: Callable[[JobKey], list[str]]) -> Iterator[tuple[str, float]]:
-    for job, amounts in tally.jobs:
-        bucket = "dag" if job.is_dag else job.status if job.status in ("idle", "running", "held") else "unknown"
-        for scope in scopes(job):
-            yield f"jobs.{scope}.{bucket}.totals.count", amounts["count"]
+def _quotas(tally: Tally) -> Figures:
+    figures = Figures()
+    for account in tally.accounts:
+        for attribute, name in _QUOTAS.items():
+            if not account.user and (value := account.numbers.get(attribute)) is not None:
+                figures.rows[f"quotas.{name}", account.group or "none"] = value
+                figures.points[f"quotas.{node(account.group or 'None')}.{attribute}"] = value
+    return figures
 
 
-def _scopes(job: JobKey) -> list[str]:
-    experiment = f"experiments.{node((job.group or 'none').partition('.')[0])}"
-    return ["totals", f"{experiment}.totals", f"{experiment}.users.{_user_node(job)}"]
+def _counters(ads: str, tally: Tally) -> Figures:
+    figures = Figures()
+    for (name, group_by, keys), amounts in tally.counters:
+        unused = ("none",) * (MAX_COUNTER_KEYS - len(keys))
+        figures.rows[f"counters.{name}", ads, ",".join(group_by) or "none", *keys, *unused] = amounts["value"]
+        path = ".".join(map(node, ("counters", name, *keys, "value")))
+        figures.points[path] = figures.points.get(path, 0) + amounts["value"]
+    return figures
 
 
-def _user_node(job: JobKey) -> str:
-    return node(job.user or "unknown")
-
-
-def _slots_of_pool(tally: Tally) -> Figures:
-    return Figures(
-        _sums(
-            ((f"slots.{name}", slot.type, slot.state, slot.group or "none", slot.user or "none"), amount)
-            for slot, amounts in tally.slots
-            for name, amount in amounts.items()
-        ),
-        _sums(
-            (f"slots.{branch}.NumSlots", amounts["count"])
-            for slot, amounts in tally.slots
-            if (branch := _slot_branch(slot))
-        ),
-    )
-
-
-def _slot_branch(slot: SlotKey) -> str | None:
-    if slot.is_exhausted:
-        return "Dynamic.Unusable"
-    if slot.state == "Claimed":
-        return f"{node(slot.type)}.Claimed.{node(slot.group or 'None')}.{node(slot.user or 'Unknown')}"
-    # What is left of a partitionable slot is spare room, which Fifemon does not count as a slot.
-    return None if slot.type == "Partitionable" else f"{node(slot.type)}.{node(slot.state)}"
-
-
-def _sums(amounts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
-    sums: dict[Key, float] = defaultdict(float)
-    for key, amount in amounts:
-        sums[key] += amount
-    return dict(sums)
-
-
-BY_SECTION = {
-    JOBS: SectionMetrics("schedd", _jobs_of_schedd, _jobs_of_pool),
-    SLOTS: SectionMetrics("collector", lambda _daemon, _tally: Figures(), _slots_of_pool),
+_OF_JOBS = [
+    View("jobs", "jobs", job_metrics.of_pool, job_metrics.of_schedd),
+    View("job counters", "jobs", partial(_counters, JOBS)),
+    View("slot usage", "slots", job_metrics.usage_of_slots),
+]
+_VIEWS = {
+    JOBS: _OF_JOBS,
+    JOB_SETS: _OF_JOBS,
+    SLOTS: [
+        View("slots", "slots", slot_metrics.of_slots),
+        View("slot counters", "slots", partial(_counters, SLOTS)),
+        View("glideins", "glideins", slot_metrics.of_glideins),
+    ],
+    DAEMONS: [View("daemons", "daemons", _daemons, is_sum=False)],
+    ACCOUNTS: [
+        View("priorities", "priorities", _priorities, is_sum=False),
+        View("quotas", "quotas", _quotas, is_sum=False),
+    ],
 }

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from batchscope.processors.condor import metrics
 from batchscope.processors.condor.figures import Figures, Series
+from batchscope.processors.condor.job_metrics import RATIOS
 from batchscope.processors.condor.tally import Tally, merge
 from batchscope.schemas.ads import Section
 
@@ -26,18 +27,19 @@ class Report(Struct):
     published: Published
 
 
-def report(section: Section, tallies: dict[str, Tally], before: Published) -> Report:
-    """`tallies` has the daemons whose whole answer is at hand."""
-    section_metrics = metrics.BY_SECTION[section.name]
+def report(
+    view: metrics.View, section: Section, tallies: dict[str, Tally], failed: set[str], before: Published
+) -> Report:
+    """`tallies` has the daemons whose whole answer is at hand, and `failed` those that failed any query of the poll."""
     partial = section.failure is not None or len(tallies) < len(section.replies)
     current, zeros = Figures(), Figures()
     after = Published(dict(before.by_daemon), before.of_pool)
 
     for reply in section.replies:
         daemon, tally = reply.daemon, tallies.get(reply.daemon)
-        own = Figures() if tally is None else section_metrics.of_daemon(daemon, tally)
-        if daemon:
-            own.update(metrics.up(section_metrics.daemon_type, daemon, answered=reply.failure is None))
+        own = Figures() if tally is None else view.of_daemon(daemon, tally)
+        if daemon and view.has_up:
+            own.update(metrics.up(section.name, daemon, answered=daemon not in failed))
         current.update(own)
         earlier = before.by_daemon.get(daemon)
         if tally is not None and section.failure is None:
@@ -53,7 +55,7 @@ def report(section: Section, tallies: dict[str, Tally], before: Published) -> Re
             zeros.update(_zeros(after.by_daemon.pop(departed)))
 
     if tallies or not partial:
-        totals = section_metrics.of_pool(merge(tallies.values()))
+        totals = view.of_pool(merge(tallies.values()))
         if partial:
             # Rows can say that they are partial, and points cannot.
             totals.points = {}
@@ -63,7 +65,7 @@ def report(section: Section, tallies: dict[str, Tally], before: Published) -> Re
         after.of_pool = _names(totals)
 
     zeros.update(current)
-    return Report(zeros, partial, after)
+    return Report(zeros, partial, after if view.is_sum else Published())
 
 
 def _zeros(names: Names | None) -> Figures:
@@ -71,4 +73,4 @@ def _zeros(names: Names | None) -> Figures:
 
 
 def _names(figures: Figures) -> Names:
-    return Names(sorted(figures.rows), sorted(figures.points))
+    return Names(sorted(figures.rows), sorted(path for path in figures.points if not path.endswith(RATIOS)))

@@ -1,17 +1,23 @@
 """Reduces a chunk of ads to sums. A poll's numbers all come from these, so nothing is kept for a single job."""
 
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from batchscope.schemas.ads import Chunk, JobAd, SlotAd
+from batchscope.schemas.ads import AccountAd, Chunk, DaemonAd, JobAd, SlotAd
 
-SCHEDULER_UNIVERSE = 7
+Key = TypeVar("Key")
+Amounts = dict[str, float]
+
 # Fifemon takes a partitionable slot with less than this left to be too small for any job.
 USABLE_MEMORY_BYTES = 500 * 2**20
 USABLE_DISK_BYTES = 2**30
+NEW_GLIDEIN_SECONDS = 300
+
+AGES = ("recent", "one_hour", "four_hours", "eight_hours", "one_day", "two_days", "one_week", "longer")
+_AGE_LIMITS = (300, 3600, 14_400, 28_800, 86_400, 172_800, 604_800)
 
 
 class JobKey(NamedTuple):
@@ -19,6 +25,12 @@ class JobKey(NamedTuple):
     user: str | None
     status: str
     is_dag: bool
+    # Of an idle, running or held job.
+    age: str | None
+    # Where it runs, or where it wants to.
+    sites: tuple[str, ...]
+    usage_model: str | None
+    hold_code: int | None
 
 
 class SlotKey(NamedTuple):
@@ -29,39 +41,119 @@ class SlotKey(NamedTuple):
     is_exhausted: bool
 
 
+class GlideinKey(NamedTuple):
+    state: str
+    site: str
+    resource: str
+
+
+class CounterKey(NamedTuple):
+    name: str
+    group_by: tuple[str, ...]
+    keys: tuple[str, ...]
+
+
 class Tally(Struct):
     """Amounts by name, for each kind of job or slot. A key may come more than once, and its amounts then add."""
 
-    jobs: list[tuple[JobKey, dict[str, float]]] = []
-    slots: list[tuple[SlotKey, dict[str, float]]] = []
+    jobs: list[tuple[JobKey, Amounts]] = []
+    slots: list[tuple[SlotKey, Amounts]] = []
+    glideins: list[tuple[GlideinKey, Amounts]] = []
+    counters: list[tuple[CounterKey, Amounts]] = []
+    # What every slot of a startd repeats, and so must not be added up: by the startd's name.
+    machines: dict[str, Amounts] = {}
+    # These are few, and are kept one by one, without their ClassAds.
+    daemons: list[DaemonAd] = []
+    accounts: list[AccountAd] = []
 
 
 def of_chunk(chunk: Chunk) -> Tally:
+    jobs = chunk.jobs or chunk.job_sets
+    counted = [(job.counters, job.count) for job in jobs] + [(slot.counters, 1) for slot in chunk.slots]
     return Tally(
-        jobs=[(key, {"count": count}) for key, count in Counter(map(_job_key, chunk.jobs)).items()],
-        slots=[(key, {"count": count}) for key, count in Counter(map(_slot_key, chunk.slots)).items()],
+        jobs=_summed((_job_key(job), _job_amounts(job)) for job in jobs),
+        slots=_summed((_slot_key(slot), _slot_amounts(slot) | _totals(slot, own=True)) for slot in chunk.slots),
+        glideins=_summed((_glidein_key(slot), _slot_amounts(slot)) for slot in chunk.slots if slot.glidein_site),
+        counters=_summed(
+            (CounterKey(c.name, tuple(c.group_by), tuple(c.keys)), {"value": c.value * count})
+            for counters, count in counted
+            for c in counters
+        ),
+        machines={slot.id.split("@", 1)[-1]: _totals(slot, own=False) for slot in chunk.slots if slot.totals},
+        daemons=[structs.replace(ad, classad="") for ad in chunk.daemons],
+        accounts=[structs.replace(ad, classad="") for ad in chunk.accounts],
     )
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:
     """One tally in which each key comes once."""
-    jobs: dict[JobKey, dict[str, float]] = {}
-    slots: dict[SlotKey, dict[str, float]] = {}
+    jobs: dict[JobKey, Amounts] = {}
+    slots: dict[SlotKey, Amounts] = {}
+    glideins: dict[GlideinKey, Amounts] = {}
+    counters: dict[CounterKey, Amounts] = {}
+    rest = Tally()
     for tally in tallies:
-        for job, amounts in tally.jobs:
-            add(jobs.setdefault(job, {}), amounts)
-        for slot, amounts in tally.slots:
-            add(slots.setdefault(slot, {}), amounts)
-    return Tally(list(jobs.items()), list(slots.items()))
+        add(jobs, tally.jobs)
+        add(slots, tally.slots)
+        add(glideins, tally.glideins)
+        add(counters, tally.counters)
+        rest.machines.update(tally.machines)
+        rest.daemons += tally.daemons
+        rest.accounts += tally.accounts
+    return structs.replace(
+        rest, jobs=[*jobs.items()], slots=[*slots.items()], glideins=[*glideins.items()], counters=[*counters.items()]
+    )
 
 
-def add(sums: dict[str, float], amounts: dict[str, float]) -> None:
-    for name, amount in amounts.items():
-        sums[name] = sums.get(name, 0) + amount
+def add(sums: dict[Key, Amounts], more: Iterable[tuple[Key, Amounts]]) -> None:
+    for key, amounts in more:
+        own = sums.get(key)
+        if own is None:
+            sums[key] = dict(amounts)
+        else:
+            for name, amount in amounts.items():
+                own[name] = own.get(name, 0) + amount
+
+
+def _summed(amounts: Iterable[tuple[Key, Amounts]]) -> list[tuple[Key, Amounts]]:
+    sums: dict[Key, Amounts] = {}
+    add(sums, amounts)
+    return list(sums.items())
 
 
 def _job_key(job: JobAd) -> JobKey:
-    return JobKey(job.group, job.user, job.status_name, job.universe == SCHEDULER_UNIVERSE)
+    status = job.status_name
+    sites: tuple[str, ...] = ()
+    age = usage_model = hold_code = None
+    if status == "idle":
+        age, sites, usage_model = _age(job, job.submitted_at), job.desired_sites, job.usage_model or "unknown"
+    elif status == "running":
+        age, sites = _age(job, job.started_at), (job.site or "unknown",)
+    elif status == "held":
+        age, hold_code = _age(job, job.status_since), job.hold_code or 0
+    return JobKey(job.group, job.user, status, job.is_dag, age, sites, usage_model, hold_code)
+
+
+def _age(job: JobAd, since: int | None) -> str:
+    return "unknown" if since is None else AGES[bisect_right(_AGE_LIMITS, job.reported_at - since)]
+
+
+def _job_amounts(job: JobAd) -> Amounts:
+    """Names are those of the catalogue. Only a running job uses anything."""
+    cpus = 1 if job.request_cpus is None else job.request_cpus
+    amounts = {
+        "count": 1,
+        "request_cpus": cpus,
+        "request_gpus": job.request_gpus or None,
+        "request_memory_bytes": job.request_memory_bytes,
+        "request_disk_bytes": job.request_disk_bytes,
+    }
+    if job.status_name == "running":
+        amounts["memory_bytes"], amounts["disk_bytes"] = job.memory_bytes, job.disk_bytes
+        if job.started_at:
+            amounts["core_seconds"] = max(job.reported_at - job.started_at, 0) * cpus
+            amounts["cpu_seconds"] = (job.cpu_user_seconds or 0) + (job.cpu_system_seconds or 0)
+    return {name: amount * job.count for name, amount in amounts.items() if amount is not None}
 
 
 def _slot_key(slot: SlotAd) -> SlotKey:
@@ -69,3 +161,26 @@ def _slot_key(slot: SlotAd) -> SlotKey:
         not slot.cpus or (slot.memory_bytes or 0) < USABLE_MEMORY_BYTES or (slot.disk_bytes or 0) < USABLE_DISK_BYTES
     )
     return SlotKey(slot.type, slot.state, slot.group, slot.user, is_exhausted)
+
+
+def _glidein_key(slot: SlotAd) -> GlideinKey:
+    is_new = slot.started_at is None or slot.reported_at - slot.started_at < NEW_GLIDEIN_SECONDS
+    return GlideinKey("New" if is_new else slot.state, slot.glidein_site or "", slot.glidein_resource or "Unknown")
+
+
+def _slot_amounts(slot: SlotAd) -> Amounts:
+    amounts = {
+        "count": 1,
+        "cpus": slot.cpus,
+        "gpus": slot.gpus,
+        "memory_bytes": slot.memory_bytes,
+        "disk_bytes": slot.disk_bytes,
+        "load": slot.load,
+        # HTCondor's default weight is the number of CPUs.
+        "weight": slot.cpus if slot.weight is None else slot.weight,
+    }
+    return {name: amount for name, amount in amounts.items() if amount is not None}
+
+
+def _totals(slot: SlotAd, *, own: bool) -> Amounts:
+    return {name: amount for name, amount in slot.totals.items() if name.startswith("TotalSlot") == own}

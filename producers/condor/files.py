@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 
 from batchscope.producers.condor import json_format, long_format, new_format, spool, xml_format
 from batchscope.producers.condor.classads import Attributes, ClassAd
@@ -66,12 +66,11 @@ def read(inputs: Sequence[Path | Input], settings: Settings) -> Source:
         for file in inputs:
             contents, start = _Contents(file.name if isinstance(file, Input) else str(file)), spooled.tell()
             files.append(contents)
-            ads: Iterator[Any]
             for is_history, ads in groupby(_usable_ads(file, settings, contents), _is_history):
                 if is_history:
-                    yield from records.batches(ads, settings)
+                    yield from records.batches(cast("Iterator[_Finished]", ads), settings)
                 else:
-                    spool.write(spooled, _first_of_each(ads, seen))
+                    spool.write(spooled, _first_of_each(cast("Iterator[spool.Placed]", ads), seen))
             if contents.error:
                 seen.rollback()
                 spooled.truncate(spooled.seek(start))
@@ -95,7 +94,7 @@ def _poll(files: list[_Contents], spooled: IO[bytes], settings: Settings) -> Sou
     for section in gaps.intersection(sections):
         poll.note_gap(section, "a file could not be read")
     yield from poll.chunks(spooled)
-    yield poll.manifest()
+    yield poll.manifest(metrics=settings.pool_sections)
 
 
 def _missed_in(damaged: _Contents) -> set[str]:

@@ -16,6 +16,7 @@ from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.statistics import StatBatch
 from tests.support.condor import DOWN, new_fold, only, points_in, poll_of, rows_in
 
+ALWAYS = re.compile(r"^slots\.jobs\.|^jobs\.(schedds\.\w+\.)?totals\.(running|held)\.")
 TOTAL = "jobs.totals.idle.totals.count"
 
 
@@ -28,11 +29,12 @@ def on_schedd(schedd, user):
 
 
 def zeros(results):
-    return {path for path, value in points_in(results).items() if value == 0}
+    """But for the totals that every whole poll has."""
+    return {path for path, value in points_in(results).items() if value == 0 and not ALWAYS.search(path)}
 
 
 def partial_families(results):
-    return {batch.family for batch in only(StatBatch, results) if batch.partial}
+    return {batch.family for batch in only(StatBatch, results) if batch.partial} & {"jobs", "slots", "daemon"}
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def test_the_captures_give_fifemons_counts(fold, shared_data, form):
     counted = re.compile(r"clusters\.mypool\.(jobs\..*\.totals\.count|slots\.(?!glideins).*\.NumSlots) (\S+)")
     lines = map(counted.fullmatch, (folder / "fifemon-metrics.txt").read_text().splitlines())
     expected = {found[1]: float(found[2]) for found in lines if found}
-    assert points_in(results) == {**expected, "schedds.condor-pool_example_org.up": 1}
+    assert points_in(results).items() >= {**expected, "schedds.condor-pool_example_org.up": 1}.items()
 
     statuses = {1: "idle", 2: "running", 4: "completed", 5: "held"}
     assert rows_in(results, "jobs.count") == Counter(
@@ -57,7 +59,10 @@ def test_the_captures_give_fifemons_counts(fold, shared_data, form):
     states = Counter()
     for (kind, slot_state, *_), count in rows_in(results, "slots.count").items():
         states[kind, slot_state] += count
-    assert states == Counter((s["SlotType"], s["State"]) for s in json.loads((folder / "startd.json").read_text()))
+    assert states == Counter(
+        (s["SlotType"], "Unusable" if s["SlotType"] == "Partitionable" and s["Memory"] < 500 else s["State"])
+        for s in json.loads((folder / "startd.json").read_text())
+    )
     for batch in only(StatBatch, results):
         assert statistics.fault(batch) is None
         assert (set(batch.minute), set(batch.revision)) == ({1798189140}, {1798189147})
@@ -79,7 +84,10 @@ def test_what_vanishes_is_zero_once(fold):
 def test_a_failed_schedd_withholds_totals_and_their_zeros_come_later(fold):
     fold.apply(poll_of(60, {"a": ["ann", "bob"], "b": ["cy"]}))
     results = fold.apply(poll_of(120, {"a": ["ann"], "b": DOWN}, slots=["s"])).results
-    assert zeros(results) == {on_schedd("a", "bob"), "schedds.b.up"}
+    assert {path for path in zeros(results) if ".users.bob." not in path or ".schedds.a." not in path} == {
+        "schedds.b.up"
+    }
+    assert on_schedd("a", "bob") in zeros(results)
     assert not {TOTAL, of_user("ann")} & points_in(results).keys()
     assert partial_families(results) == {"jobs"}
     assert rows_in(results, "daemon.up") == {("schedd", "a"): 1, ("schedd", "b"): 0}
@@ -172,6 +180,6 @@ def test_a_crash_after_any_change_loses_no_point_and_invents_none(history):
 
 def test_many_points_are_split_into_messages():
     points = {f"jobs.users.{'é' * 40}{number}.idle.totals.count": 1.0 for number in range(12_000)}
-    records = list(figures.pool_points(points, "mypool", 60))
+    records = list(figures.pool_points(points, "mypool", 60, None))
     assert max(len(codec.encode(record)) for record in records) < 600_000
     assert points_in(records) == points
