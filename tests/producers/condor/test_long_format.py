@@ -2,6 +2,8 @@ import io
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from batchscope.producers.condor import long_format
 
@@ -30,3 +32,41 @@ def test_a_garbled_line_or_an_oversized_ad_does_not_stop_a_follower(monkeypatch)
 @pytest.mark.parametrize(("banner", "kind"), [("SPAWN ClusterId=1", "SPAWN"), ("ClusterId=1 RunInstanceId=0", "EPOCH")])
 def test_the_banner_gives_the_type_of_an_epoch_record_that_has_none(banner, kind):
     assert list(long_format.ads(io.StringIO(f"A = 1\n*** {banner}\n"))) == [{"A": 1, "EpochAdType": kind}]
+
+
+PIECES = [
+    '"',
+    "\\",
+    " = ",
+    "=",
+    "1",
+    "0",
+    ".",
+    "-",
+    "e",
+    "a",
+    "true",
+    "null",
+    "[ ",
+    " ]",
+    "; ",
+    "{",
+    "}",
+    ",",
+    ":",
+    "\t",
+    "é",
+]
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join),
+    st.sampled_from(["%s", '"%s"', "[ a = %s ]"]),
+)
+def test_spacing_changes_no_value(source, around):
+    """HTCondor's own spacing takes the fast path, and any other the plain one."""
+    fast, plain = (
+        list(long_format.ads(io.StringIO(f"A{equals}{around % source}\nB = 1\n***\n"))) for equals in (" = ", "=")
+    )
+    assert repr(fast) == repr(plain)
