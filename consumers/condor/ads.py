@@ -10,7 +10,7 @@ from batchscope.consumers.condor import documents
 from batchscope.consumers.condor.attributes import Places
 from batchscope.consumers.condor.ledger import Ledger
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.ads import JOBS, Chunk, PollEvent, Section, is_whole
+from batchscope.schemas.ads import JOBS, Chunk, JobAd, PollEvent, Section, SlotAd, is_whole
 from batchscope.schemas.collections.condor import POLLS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import Document, Store
@@ -76,7 +76,8 @@ class AdSink:
 
     def _put_changed(self, event: PollEvent, chunk: Chunk, ledger: Ledger) -> list[DeadLetter]:
         collection, daemon_field, _ = documents.BY_SECTION[chunk.section]
-        ads = {documents.document_id(event.cluster, ad.id): ad for ad in chunk.ads}
+        listed: list[JobAd | SlotAd] = [*chunk.jobs, *chunk.slots]
+        ads = {documents.document_id(event.cluster, ad.id): ad for ad in listed}
         digests = {key: documents.digest(ad, chunk.daemon) for key, ad in ads.items()}
         stored = ledger.digests(list(ads))
         shared = {"cluster": event.cluster, daemon_field: chunk.daemon, "changed_at": event.polled_at}

@@ -43,7 +43,7 @@ def follow(path: Path, settings: Settings, saved: SavedPosition, *, once: bool) 
         try:
             with ExitStack() as stack:
                 for file in _unread(_open_all(path, stack), mark, path):
-                    for item in _read_on(file, settings):
+                    for item in _read_on(file, settings, once):
                         if isinstance(item, Mark):
                             mark = item
                             yield Position(key, msgspec.json.encode(mark).decode())
@@ -64,7 +64,7 @@ def follow(path: Path, settings: Settings, saved: SavedPosition, *, once: bool) 
 
 def _restored(key: str, saved: SavedPosition) -> Mark | None:
     try:
-        return msgspec.json.decode(saved(key) or "null", type=Mark | None)  # type: ignore[no-any-return]
+        return msgspec.json.decode(saved(key) or "null", type=Mark | None)
     except msgspec.DecodeError:
         log.warning("The saved position %s is damaged, so that history is read again from its start.", key)
         return None
@@ -103,7 +103,7 @@ def _mark(file: IO[bytes], offset: int) -> Mark:
     return Mark(offset, hashlib.sha256(os.pread(file.fileno(), min(offset, HEAD_BYTES), 0)).hexdigest()[:32])
 
 
-def _read_on(file: IO[bytes], settings: Settings) -> Iterator[Item | Mark]:
+def _read_on(file: IO[bytes], settings: Settings, once: bool) -> Iterator[Item | Mark]:
     start = file.tell()
     found = long_format.banner_ads(file)
     while page := list(islice(found, ADS_PER_POSITION)):
@@ -114,6 +114,7 @@ def _read_on(file: IO[bytes], settings: Settings) -> Iterator[Item | Mark]:
         yield from records.batches(ads, settings)
         start = page[-1][2]
         yield _mark(file, start)
-    if not start and file.tell() > HEAD_BYTES:
+    # A follower gives the first record time to be finished.
+    if not start and file.tell() > (0 if once else HEAD_BYTES):
         fix = "Name the schedd's own HISTORY or JOB_EPOCH_HISTORY file. Give any other file of ads as a plain argument."
         raise BadInput(file.name, "it has no record that ends in a *** line", fix)

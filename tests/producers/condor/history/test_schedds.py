@@ -98,14 +98,19 @@ def test_a_restart_in_mid_backlog_skips_nothing_while_more_jobs_end(live, saved)
     assert {*first, *rest} == backlog | later and not set(first) & set(rest)
 
 
-def test_a_backlog_that_outlasts_the_timeout_is_finished(live, saved, monkeypatch):
-    backlog = end_jobs(live, 200)
-    failures, take = [], schedds._take
-    monkeypatch.setattr(schedds, "_take", lambda *given: failures.append(given[1].failure) or take(*given))
-    # A query for each record makes the backlog as slow as a large one.
-    items = read(live, saved, page_ads=1, poll_timeout_seconds=3)
-    assert set(ids_in(items)) == backlog and not only(DeadLetter, items)
-    assert "no whole answer" in failures[0]
+def test_a_backlog_that_outlasts_the_timeout_is_finished(live, saved):
+    backlog = end_jobs(live, 3)
+    # Each query takes as long as one of a large history, so that at first not one page fits the timeout.
+    slow = live.work / "slow-helper"
+    slow.write_text(f'#!/bin/sh\nsleep 2\nexec {live.bin}/condor_history "$@"\n')
+    slow.chmod(0o755)
+    reconfigure(live, f"HISTORY_HELPER = {slow}")
+    try:
+        items = read(live, saved, page_ads=2, poll_timeout_seconds=4)
+    finally:
+        reconfigure(live, f"HISTORY_HELPER = {live.bin}/condor_history")
+    assert sorted(ids_in(items)) == sorted(backlog) and not only(DeadLetter, items)
+    assert '"patience":2' in only(Position, items)[0].value
 
 
 def test_a_stopped_schedd_moves_no_checkpoint(live, saved):
