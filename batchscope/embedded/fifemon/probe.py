@@ -93,7 +93,7 @@ def run(probe: Probe, records: Records | None) -> None:
 
 def _sinks(settings: Settings, test: bool) -> list[Sink]:
     sinks: list[Sink] = []
-    if settings.graphite:
+    if settings.graphite or (test and not settings.influxdb):
         sinks.append(Backlog(printing(settings) if test else GraphiteSink(settings), PoolPoints))
     if settings.influxdb:
         send = print_lines if test else Client(settings).send

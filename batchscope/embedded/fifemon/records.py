@@ -11,6 +11,7 @@ from batchscope.consumers.fifemon import documents
 from batchscope.consumers.fifemon.documents import Body, Origin
 from batchscope.producers.condor import pool as pool_source
 from batchscope.producers.condor.selection import Selection
+from batchscope.runtime import telemetry
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, SLOTS, MetricSection, PollEvent
 from batchscope.schemas.dead_letters import DeadLetter, refusal
@@ -70,6 +71,7 @@ def indexing(records: Records, polls: Source, url: str, prefix: str = "fifemon")
             if isinstance(item, Idle | DeadLetter):
                 yield item
             elif isinstance(item, PollEvent) and item.poll != given_up:
+                telemetry.count("records_in")
                 try:
                     if item.poll != begun:
                         begun = item.poll
