@@ -26,7 +26,8 @@ class Records:
 
     def __init__(self, settings: Settings, constraints: Mapping[MetricSection, tuple[str, str | None]]) -> None:
         self.pool = settings.pool or "localhost"
-        sections = tuple(constraints)
+        # Both "slots" and "glideins" ask for every slot, but the first also asks the schedds for their running jobs.
+        sections: tuple[MetricSection, ...] = tuple("glideins" if name == SLOTS else name for name in constraints)
         self._settings = replace(settings, pool=self.pool, pool_sections=sections, whole_ads=True, counters=())
         self._selections: dict[str, Selection] = {
             section: Selection(*given, KINDS[section].attributes) for section, given in constraints.items()
