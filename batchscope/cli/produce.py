@@ -1,17 +1,16 @@
 """`batchscope produce`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from batchscope.cli import options
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
+    from batchscope.producers.inputs import Inputs
     from batchscope.runtime.settings import Settings
-    from batchscope.schemas.stream import SavedPosition, Source
 
 app = options.group("Publish a source to Kafka.")
 
@@ -32,9 +31,7 @@ def condor(
     config: options.Config = None,
 ) -> None:
     """HTCondor ads, from files or from a live pool."""
-    from batchscope.producers import paths as path_source
-    from batchscope.producers.condor import pool as pool_source
-    from batchscope.producers.condor.history import sources as history_sources
+    from batchscope.producers.inputs import Inputs
 
     settings = options.start_service(
         config, pool=pool, history=history, cluster=cluster, kafka=kafka, prefix=prefix, data=data
@@ -43,29 +40,41 @@ def condor(
         fix = "Name files, --pool HOST or --history-file FILE."
         raise WrongUsage("produce condor", "it reads either files or a pool", fix)
     polling = bool(pool or not (paths or history_file))
-
-    def sources(saved: "SavedPosition") -> "list[Source]":
-        from_paths = [path_source.read(paths, settings, ["condor"])] if paths else []
-        from_pool = [pool_source.poll(settings, saved, once=once)] if polling else []
-        ended = history_sources.wanted(settings, saved, history_file or (), polling=polling, once=once)
-        return from_paths + from_pool + ended
-
-    publish(settings, sources, service=bool(polling or history_file) and not once)
+    following = history_file or ()
+    publish(settings, Inputs(paths=paths or (), kinds=["condor"], pool=polling, history_files=following, once=once))
 
 
 @app.command()
 def slurm(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Profile files, or folders of them.")],
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[PATH]...", help="Profiles or saved job lists, or folders of them.")
+    ] = None,
+    watch: options.Watch = False,
+    listen: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Listen as the target of Slurm's InfluxDB plugin.")
+    ] = None,
+    jobs: Annotated[bool, Option("--jobs", help="Poll squeue, sacct and sinfo.")] = False,
+    once: options.Once = False,
+    job: options.Job = None,
     cluster: options.Cluster = None,
     kafka: options.Kafka = None,
     prefix: options.Prefix = None,
+    data: options.Data = None,
     config: options.Config = None,
 ) -> None:
-    """Slurm's profile samples."""
-    from batchscope.producers import paths as path_source
+    """Slurm's profile samples and job facts."""
+    from batchscope.producers.inputs import Inputs
 
-    settings = options.start_service(config, cluster=cluster, kafka=kafka, prefix=prefix)
-    publish(settings, lambda _: [path_source.read(paths, settings, ["slurm"])], service=False)
+    settings = options.start_service(
+        config, slurm_listen=listen, job=job, cluster=cluster, kafka=kafka, prefix=prefix, data=data
+    )
+    listening = bool(listen if paths or jobs else settings.slurm_listen)
+    inputs = Inputs(
+        paths=paths or (), kinds=["slurm"], watch=watch, slurm_listener=listening, slurm_jobs=jobs, once=once
+    )
+    if not paths and (watch or not inputs.any_live):
+        raise WrongUsage("produce slurm", "there is nothing to read", "Name files or folders, --listen PORT or --jobs.")
+    publish(settings, inputs)
 
 
 @app.command()
@@ -77,20 +86,20 @@ def rocm(
     config: options.Config = None,
 ) -> None:
     """GPU workloads of the ROCm profilers."""
-    from batchscope.producers import paths as path_source
+    from batchscope.producers.inputs import Inputs
 
     settings = options.start_service(config, cluster=cluster, kafka=kafka, prefix=prefix)
-    publish(settings, lambda _: [path_source.read(paths, settings, ["rocm"])], service=False)
+    publish(settings, Inputs(paths=paths, kinds=["rocm"]))
 
 
-def publish(settings: "Settings", make_sources: "Callable[[SavedPosition], list[Source]]", *, service: bool) -> None:
+def publish(settings: "Settings", inputs: "Inputs") -> None:
     """A service waits for Kafka as long as it takes. A one-off command fails, so that a person or cron is told."""
-    from batchscope.runtime.kafka import admin
-    from batchscope.runtime.kafka.publisher import KafkaDestination, Publisher
-    from batchscope.runtime.lifecycle import patiently
+    from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
 
-    layout = patiently(lambda: admin.ensure_topics(settings)) if service else admin.ensure_topics(settings)
-    destination = KafkaDestination(settings, Publisher(settings, layout, patient=service))
-    pump(make_sources(destination.saved), destination, settings.publish_seconds)
-    options.finish(service)
+    destination = KafkaDestination(settings, patient=inputs.goes_on)
+    # Sources start first, so that those that buffer can do so while Kafka is down.
+    sources = inputs.sources(settings, destination.saved)
+    destination.connect()
+    pump(sources, destination, settings.publish_seconds)
+    options.finish(inputs.goes_on)

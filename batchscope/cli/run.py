@@ -1,15 +1,13 @@
 """`batchscope run`."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from batchscope.cli import options
 from batchscope.schemas.errors import WrongUsage
-
-if TYPE_CHECKING:
-    from batchscope.schemas.stream import SavedPosition, Source
 
 
 def run(
@@ -17,7 +15,14 @@ def run(
     pool: options.Pool = None,
     history: options.History = None,
     history_file: options.HistoryFiles = None,
+    watch: options.Watch = False,
+    slurm_listen: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Listen as the target of Slurm's InfluxDB plugin.")
+    ] = None,
+    slurm_jobs: Annotated[bool, Option("--slurm-jobs", help="Poll squeue, sacct and sinfo.")] = False,
+    host: Annotated[bool, Option("--host", help="Sample this machine and the jobs on it.")] = False,
     once: options.Once = False,
+    job: options.Job = None,
     data: options.Data = None,
     cluster: options.Cluster = None,
     graphite: options.Graphite = None,
@@ -31,14 +36,14 @@ def run(
     """Run the whole pipeline in one process, into the data folder."""
     from batchscope.consumers.graphite.sink import printing
     from batchscope.embedded import pipeline
-    from batchscope.producers import paths as path_source
-    from batchscope.producers.condor import pool as pool_source
-    from batchscope.producers.condor.history import sources as history_sources
+    from batchscope.producers.inputs import Inputs
 
     settings = options.start_service(
         config,
         pool=pool,
         history=history,
+        slurm_listen=slurm_listen,
+        job=job,
         data=data,
         cluster=cluster,
         graphite=graphite,
@@ -47,17 +52,20 @@ def run(
         prefix=prefix,
         backfill=backfill,
     )
-    polling = bool(pool or (settings.pool and not paths and not history_file))
-    if not (paths or polling or history_file):
+    # What the settings name is read only when the command line names nothing.
+    named = paths or pool or history_file or slurm_listen or slurm_jobs or host
+    inputs = Inputs(
+        paths=paths or (),
+        watch=watch,
+        pool=bool(pool if named else settings.pool),
+        history_files=history_file or (),
+        slurm_listener=bool(slurm_listen if named else settings.slurm_listen),
+        slurm_jobs=slurm_jobs,
+        host=host,
+        once=once,
+    )
+    if not paths and (watch or not inputs.any_live):
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
-
-    def sources(saved: "SavedPosition") -> "list[Source]":
-        from_paths = [path_source.read(paths, settings)] if paths else []
-        from_pool = [pool_source.poll(settings, saved, once=once)] if polling else []
-        ended = history_sources.wanted(settings, saved, history_file or (), polling=polling, once=once)
-        return from_paths + from_pool + ended
-
-    goes_on = bool(polling or history_file) and not once
     sinks = pipeline.server_sinks(settings) + ([printing(settings)] if print_points else [])
-    pipeline.run(settings, sources, sinks, patient=goes_on)
-    options.finish(goes_on)
+    pipeline.run(settings, partial(inputs.sources, settings), sinks, patient=inputs.goes_on)
+    options.finish(inputs.goes_on)

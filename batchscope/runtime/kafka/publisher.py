@@ -4,14 +4,15 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from batchscope.runtime import telemetry
 from batchscope.runtime.database import Positions, connect
 from batchscope.runtime.kafka import client
-from batchscope.runtime.kafka.admin import Layout
-from batchscope.runtime.lifecycle import stopping
+from batchscope.runtime.kafka.admin import Layout, ensure_topics
+from batchscope.runtime.lifecycle import patiently, stopping
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.dead_letters import DeadLetter
@@ -101,9 +102,16 @@ def _rejected(topic: str | None, error: KafkaError) -> BatchscopeError:
 class KafkaDestination:
     """Where a producer's sources go. Positions are kept in the data folder, which is made only if there are any."""
 
-    def __init__(self, settings: Settings, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, settings: Settings, *, patient: bool) -> None:
+        self._settings = settings
+        self._patient = patient
         self._path = settings.data / f"positions-{settings.prefix}.sqlite"
+
+    def connect(self) -> None:
+        """Comes before the first checkpoint."""
+        ensure = partial(ensure_topics, self._settings)
+        layout = patiently(ensure) if self._patient else ensure()
+        self._publisher = Publisher(self._settings, layout, patient=self._patient)
 
     def saved(self, key: str) -> str | None:
         if not self._path.exists():

@@ -2,7 +2,7 @@ import pytest
 from confluent_kafka import Producer
 
 from batchscope.runtime.kafka import admin, client
-from batchscope.runtime.kafka.publisher import KafkaDestination, Publisher
+from batchscope.runtime.kafka.publisher import KafkaDestination
 from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError
 from tests.support.minutes import Sample, batch_of
@@ -12,8 +12,8 @@ BATCH = batch_of(Sample(("c", "1", "0", "n1", "0"), 60, "task.rss_bytes", 1))
 
 def test_a_position_is_saved_only_after_the_broker_has_the_records(kafka, deploy, tmp_path):
     site = deploy(kafka=kafka.bootstrap, data=tmp_path)
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
-    destination = KafkaDestination(site.settings, publisher)
+    destination = KafkaDestination(site.settings, patient=False)
+    destination.connect()
     destination.checkpoint([BATCH], {"file": "1"})
     site.limit_message_bytes(topics.SAMPLES, 70)
     with pytest.raises(BatchscopeError, match="rejected"):
