@@ -10,10 +10,11 @@ from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.history import HistoryBatch
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.samples import SampleBatch
+from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.workloads import WorkloadEvent, WorkloadResult
 
-RawRecord = SampleBatch | PollEvent | HistoryBatch | WorkloadEvent
+RawRecord = SampleBatch | PollEvent | HistoryBatch | SlurmJobBatch | WorkloadEvent
 Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | DeadLetter
 
 

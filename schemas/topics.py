@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from batchscope.schemas import ads, history, samples, statistics, workloads
+from batchscope.schemas import ads, history, samples, slurm_jobs, statistics, workloads
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.stream import Record
@@ -28,6 +28,7 @@ class Topic:
 SAMPLES = Topic("samples", "Raw samples", samples.SampleBatch, 7, fault=samples.fault)
 ADS = Topic("ads", "Raw ClassAds, poll by poll", ads.PollEvent, 1, fault=ads.fault)
 HISTORY = Topic("history", "Raw records of ended jobs and runs", history.HistoryBatch, 7, fault=history.fault)
+SLURM_JOBS = Topic("slurm-jobs", "Raw records of Slurm jobs", slurm_jobs.SlurmJobBatch, 7, fault=slurm_jobs.fault)
 WORKLOADS = Topic("workloads", "Raw GPU dispatches", workloads.WorkloadEvent, None, fault=workloads.fault)
 STATISTICS = Topic("statistics", "Per-minute statistics", statistics.StatBatch, 7, fault=statistics.fault)
 POOL_POINTS = Topic("pool-points", "Polls at Fifemon's paths", PoolPoints, 7)
@@ -45,7 +46,7 @@ PARTIALS = Topic(
 CELLS = Topic("internal-cells", "Changelog of the minutes", None, 1, outlasts_horizon=True)
 TALLIES = Topic("internal-tallies", "Changelog of the polls", None, 1)
 
-PUBLIC = (SAMPLES, ADS, HISTORY, WORKLOADS, STATISTICS, POOL_POINTS, WORKLOAD_RESULTS, DEAD_LETTERS)
+PUBLIC = (SAMPLES, ADS, HISTORY, SLURM_JOBS, WORKLOADS, STATISTICS, POOL_POINTS, WORKLOAD_RESULTS, DEAD_LETTERS)
 ALL = (*PUBLIC, PARTIALS, CELLS, TALLIES)
 
 _BY_RECORD = {topic.record: topic for topic in PUBLIC}

@@ -12,9 +12,10 @@ import msgspec
 
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
-from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.history import HistorySettings
+from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.sinks import SinkSettings
+from batchscope.runtime.settings.slurm_jobs import SlurmJobSettings
 from batchscope.schemas.errors import WrongUsage
 
 VARIABLE_PREFIX = "BATCHSCOPE_"
@@ -22,7 +23,9 @@ FILE_VARIABLE = "BATCHSCOPE_CONFIG"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings, HistorySettings):
+class Settings(
+    CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings, HistorySettings, SlurmJobSettings
+):
     pass
 
 

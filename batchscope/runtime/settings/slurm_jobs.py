@@ -1,0 +1,12 @@
+"""Settings of polling squeue, sacct and sinfo."""
+
+from dataclasses import dataclass
+
+from batchscope.runtime.settings.core import Positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmJobSettings:
+    slurm_jobs_timeout_seconds: Positive = 45
+    # How far back sacct is read when there is no saved position.
+    slurm_jobs_backfill_days: Positive = 1

@@ -1,0 +1,67 @@
+"""What Slurm says of its jobs. `avro/slurm_jobs.avsc` describes each field."""
+
+from msgspec import Struct, structs
+
+from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
+
+# A run in any other state is over.
+UNFINISHED = ("pending", "configuring", "running", "suspended", "stopped", "completing")
+# The state of a run that left the queue before its end was seen.
+VANISHED = "unknown"
+
+
+class SlurmJob(Struct, kw_only=True):
+    id: str
+    state: str
+    accounted: bool = False
+    array_job: str | None = None
+    array_tasks: str | None = None
+    run: int | None = None
+    name: str | None = None
+    user: str | None = None
+    group: str | None = None
+    account: str | None = None
+    partition: str | None = None
+    nodes: str | None = None
+    submitted_at: int | None = None
+    started_at: int | None = None
+    ended_at: int | None = None
+    cpus: float | None = None
+    gpus: float | None = None
+    memory_bytes: float | None = None
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak_memory_bytes: float | None = None
+    exit_code: int | None = None
+    exit_signal: int | None = None
+
+
+class SlurmJobBatch(Struct):
+    cluster: str
+    seen_at: int
+    jobs: list[SlurmJob]
+    ends_queue: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.cluster
+
+
+def fault(batch: SlurmJobBatch) -> str | None:
+    """Why this batch cannot be stored, if it cannot."""
+    if not 0 < len(batch.cluster) <= MAX_NAME_LENGTH:
+        return "the cluster's name is empty or too long"
+    if not 0 < batch.seen_at < MAX_TIME:
+        return "the batch's time is not in Unix seconds"
+    return next(filter(None, map(job_fault, batch.jobs)), None)
+
+
+def job_fault(job: SlurmJob) -> str | None:
+    if not (job.id.isdecimal() and len(job.id) <= 20 and 0 < len(job.state) <= MAX_NAME_LENGTH):
+        return "a job lacks its plain id or its state"
+    if any(at is not None and not 0 < at < MAX_TIME for at in (job.submitted_at, job.started_at, job.ended_at)):
+        return "a job's time is not in Unix seconds"
+    for value in structs.astuple(job):
+        if isinstance(value, int | float) and not 0 <= value < 2**63:
+            return "a job's number is negative or out of range"
+    return None
