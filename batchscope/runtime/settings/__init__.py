@@ -16,6 +16,7 @@ from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm_jobs import SlurmJobSettings
+from batchscope.runtime.settings.slurm_live import SlurmLiveSettings
 from batchscope.schemas.errors import WrongUsage
 
 VARIABLE_PREFIX = "BATCHSCOPE_"
@@ -24,7 +25,14 @@ FILE_VARIABLE = "BATCHSCOPE_CONFIG"
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
-    CoreSettings, KafkaSettings, SinkSettings, InfluxSettings, CondorSettings, HistorySettings, SlurmJobSettings
+    CoreSettings,
+    KafkaSettings,
+    SinkSettings,
+    InfluxSettings,
+    CondorSettings,
+    HistorySettings,
+    SlurmJobSettings,
+    SlurmLiveSettings,
 ):
     pass
 
