@@ -56,7 +56,9 @@ def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
     """What the ad itself contributes. Raises msgspec.DecodeError or RecursionError if its JSON is unusable."""
     attributes = _ATTRIBUTES.decode(ad.classad)
     attributes.pop("ServerTime", None)
-    return _body(ad, _queued_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad), attributes)
+    return _body(
+        ad, _queued_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad), attributes, attributes
+    )
 
 
 def ended_fields(ad: HistoryAd) -> dict[str, Any]:
@@ -86,11 +88,15 @@ def ended_fields(ad: HistoryAd) -> dict[str, Any]:
         "peak_disk_bytes": ad.disk_bytes,
         "slot": _text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
     }
-    return _body(ad, _job_fields(ad, attributes) | own | derived, attributes)
+    # The JSON is passed on as it is, unless a line break in it would split a bulk request's line.
+    whole = attributes if "\n" in ad.classad else msgspec.Raw(ad.classad)
+    return _body(ad, {**_job_fields(ad, attributes), **own, **derived}, attributes, whole)
 
 
-def _body(ad: JobAd | SlotAd | HistoryAd, own: dict[str, Any], attributes: dict[str, Any]) -> dict[str, Any]:
-    own.update(by_type(attributes), user=ad.user, group=ad.group, ad=attributes)
+def _body(
+    ad: JobAd | SlotAd | HistoryAd, own: dict[str, Any], attributes: dict[str, Any], whole: object
+) -> dict[str, Any]:
+    own.update(by_type(attributes), user=ad.user, group=ad.group, ad=whole)
     return {name: value for name, value in own.items() if value is not None}
 
 

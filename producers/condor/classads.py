@@ -36,20 +36,38 @@ class ClassAd:
         self._spellings = _spellings(tuple(attributes))
 
     def value(self, name: str) -> Any:
-        return self._value(name)
+        if name not in self._spellings:
+            return None
+        value = self.attributes[self._spellings[name]]
+        return _evaluate(self._scope_of(name), name) if type(value) is str and _is_expression(value) else value
+
+    # A header takes dozens of these calls, so each looks up a plain value itself, and leaves the rest to `value`.
 
     def text(self, name: str) -> str | None:
-        value = self._value(name)
+        if name not in self._spellings:
+            return None
+        value = self.attributes[self._spellings[name]]
+        if type(value) is str and _EXPRESSION_START in value:
+            value = self.value(name)
         return value[:MAX_NAME_LENGTH] if type(value) is str and value else None
 
     def number(self, name: str, unit: int = 1) -> float | None:
-        value = self._value(name)
+        if name not in self._spellings:
+            return None
+        value = self.attributes[self._spellings[name]]
+        if type(value) is str:
+            value = self.value(name)
         # The comparison also fails for NaN.
         return float(value * unit) if type(value) in _NUMBERS and abs(value) < 2**63 else None
 
     def integer(self, name: str) -> int | None:
-        value = self._value(name)
-        return int(value) if type(value) in _NUMBERS and abs(value) < 2**63 else None
+        if name not in self._spellings:
+            return None
+        value = self.attributes[self._spellings[name]]
+        if type(value) is int and abs(value) < 2**63:
+            return value
+        number = self.value(name)
+        return int(number) if type(number) in _NUMBERS and abs(number) < 2**63 else None
 
     def time(self, name: str) -> int | None:
         """HTCondor writes 0 for what has not happened."""
@@ -58,21 +76,15 @@ class ClassAd:
 
     def flag(self, name: str) -> bool:
         """As in a constraint, a number other than 0 is true."""
-        value = self._value(name)
+        value = self.value(name)
         return type(value) in (bool, int, float) and bool(value)
 
     def items(self, name: str) -> list[str]:
         """Of text with commas between them, or of a list of texts."""
-        value = self._value(name)
+        value = self.value(name)
         items = value.split(",") if type(value) is str else value if type(value) is list else []
         texts = [item.strip() for item in items if type(item) is str and not _is_expression(item)]
         return [text[:MAX_NAME_LENGTH] for text in texts if text]
-
-    def _value(self, name: str) -> Any:
-        if name not in self._spellings:
-            return None
-        value = self.attributes[self._spellings[name]]
-        return _evaluate(self._scope_of(name), name) if type(value) is str and _is_expression(value) else value
 
     def _scope_of(self, name: str) -> str:
         """An ad of this attribute and all it may refer to. It parses far faster than the whole, and often repeats."""

@@ -21,7 +21,7 @@ _END_OF_RECORD = re.compile(rb"\n(\*\*\*.*)(?=\n)")
 # "*** SPAWN ClusterId=1 ProcId=0 RunInstanceId=0". The first epoch files held only runs, and named no type.
 _EPOCH_BANNER = re.compile(r"\*\*\* (?:([A-Z]+) |(?=.*RunInstanceI[dD]))")
 # Any value but a plain number, string or truth value. What follows " = " in one of those is JSON as it stands.
-_NOT_JSON = re.compile(r' = (?!(?:[0-9.]{1,19}+|"[^"\\=\x00-\x1f]*+"|false|true)\n)(.*)')
+_NOT_JSON = re.compile(r' = (?![0-9.]{1,19}+\n)(?!"[^"\\=\x00-\x1f]*+"\n|false\n|true\n)(.*)')
 # Such as the transfer statistics, which differ in every job.
 _FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
 _CACHED_SOURCE_LENGTH = 2000
@@ -116,11 +116,17 @@ def _by_way_of_json(body: str) -> Attributes | None:
         pieces[1::2] = [
             _cached_json(source) if len(source) < _CACHED_SOURCE_LENGTH else _json(source) for source in pieces[1::2]
         ]
-        members = "".join(pieces)[:-1].replace(" = ", '":').replace("\n", ',"')
+        # A replacement of the same length is the fastest kind.
+        members = "".join(pieces)[:-1].replace(" = ", '": ').replace("\n", ',"')
         ad: Attributes = _DECODER.decode(f'{{"{members}}}')
     except (ValueError, RecursionError):
         return None
-    return ad if "".join(ad).isidentifier() else None
+    return ad if _are_names(tuple(ad)) else None
+
+
+@lru_cache(maxsize=512)
+def _are_names(keys: tuple[str, ...]) -> bool:
+    return "".join(keys).isidentifier()
 
 
 def _json(source: str) -> str:

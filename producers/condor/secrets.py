@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from functools import cache
+from functools import cache, lru_cache
 from itertools import filterfalse
 from typing import Any
 
@@ -21,17 +21,24 @@ _PARAMETER = re.compile(r"(?<=[?&])[^&,\\]+")
 def without_secrets(attributes: Attributes, patterns: tuple[str, ...], depth: int = 0) -> Attributes:
     """A copy without the attributes that the patterns name and without the credentials in URLs, at any depth."""
     kept = attributes.copy()
-    harmless = _harmless_names(patterns)
-    for name in filterfalse(harmless.__contains__, attributes):
-        if _secret_name(patterns).match(name):
-            del kept[name]
-        elif len(harmless) < _REMEMBERED_NAMES:
-            harmless.add(name)
+    for name in _secrets_among(tuple(attributes), patterns):
+        del kept[name]
     for name, value in kept.items():
         kind = type(value)
         if kind is not int and ("://" in value if kind is str else (kind is dict or kind is list) and value):
             kept[name] = _cleaned(value, patterns, depth)
     return kept
+
+
+@lru_cache(maxsize=512)
+def _secrets_among(names: tuple[str, ...], patterns: tuple[str, ...]) -> list[str]:
+    harmless, secrets = _harmless_names(patterns), []
+    for name in filterfalse(harmless.__contains__, names):
+        if _secret_name(patterns).match(name):
+            secrets.append(name)
+        elif len(harmless) < _REMEMBERED_NAMES:
+            harmless.add(name)
+    return secrets
 
 
 @cache

@@ -31,7 +31,7 @@ class Selection:
 
 class _Evaluated(ClassAd):
     def pick(self, names: dict[str, str]) -> dict[str, Any]:
-        return {name: value for name, lower in names.items() if (value := self._value(lower)) is not None}
+        return {name: value for name, lower in names.items() if (value := self.value(lower)) is not None}
 
 
 def _check(flag: str, constraint: str) -> None:

@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pytest
@@ -72,3 +73,13 @@ def test_a_record_that_is_not_json_is_refused_alone_and_a_reused_id_replaces_not
     with sqlite_store() as store:
         assert len(HistorySink(store).write(items)) == 1
         assert [document.body["job"] for document in store.find(HISTORY, {})] == ["2.0@s", "2.0@s"]
+
+
+def test_both_stores_keep_the_whole_ad_even_if_its_json_has_line_breaks(store):
+    ads = [ended(1, Note="é\n", Nested={"a": [1]}), ended(2)]
+    items = items_of(*ads)
+    items[0].ads[1].classad = json.dumps(ads[1], indent=1)
+    with sqlite_store() as embedded:
+        for each in (store, embedded):
+            assert HistorySink(each).write(items) == []
+            assert [document.body["ad"] for document in each.find(HISTORY, {}, sort=["job"])] == ads
