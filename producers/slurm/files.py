@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # The node's name can hold underscores and dots.
 FILE_NAME = re.compile(r"(?P<job>[0-9]+)_(?P<step>[0-9]+|batch|extern|interactive)_.+\.h5")
+TASK_COLUMNS = ("EpochTime", "CPUTime", "ReadMB", "WriteMB", "RSS", "VMSize")
 NODE_SERIES = ("Energy", "Filesystem", "Network")
 
 
@@ -55,8 +56,9 @@ def _batches(path: Path, cluster: str) -> list[samples.SampleBatch]:
         raise BadInput(path, cause, "Rename it to JOB_STEP_NODE.h5, such as 102_0_node01.h5.")
     if not tables:
         log.debug("%s has no Tasks series", path)
-    step = {"cluster": cluster, "job": name["job"], "step": rows.step_name(name["step"])}
-    series = (rows.task_series({**step, "instance": node, "task": task}, table) for node, task, table in tables)
+    step = (cluster, name["job"], name["step"])
+    converted = (rows.convert("Tasks", rows.Reporter(*step, node, task), table) for node, task, table in tables)
+    series = (each.series for each in converted if each.series)
     batches = list(samples.batches(TASK.name, series))
     for batch in batches:
         if fault := samples.fault(batch):
@@ -109,7 +111,7 @@ def _task_tables(path: Path, file: h5py.File) -> Iterator[TaskTable]:
 
 def _columns(path: Path, dataset: h5py.HLObject) -> rows.Table:
     table = dataset[()]
-    if missing := [column for column in rows.TASK_COLUMNS if column not in (table.dtype.names or ())]:
+    if missing := [column for column in TASK_COLUMNS if column not in (table.dtype.names or ())]:
         cause = f"the table {dataset.name} lacks {', '.join(missing)}"
         raise BadInput(path, cause, "Give the file as Slurm wrote it.")
-    return {column: table[column] for column in rows.TASK_COLUMNS}
+    return {column: table[column] for column in TASK_COLUMNS}

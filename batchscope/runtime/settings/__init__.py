@@ -15,6 +15,7 @@ from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
 from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.sinks import SinkSettings
+from batchscope.runtime.settings.slurm import SlurmSettings
 from batchscope.runtime.settings.slurm_jobs import SlurmJobSettings
 from batchscope.runtime.settings.slurm_live import SlurmLiveSettings
 from batchscope.schemas.errors import WrongUsage
@@ -31,6 +32,7 @@ class Settings(
     InfluxSettings,
     CondorSettings,
     HistorySettings,
+    SlurmSettings,
     SlurmJobSettings,
     SlurmLiveSettings,
 ):
