@@ -1,13 +1,13 @@
 """Every metric, with its kind, unit and dimensions. Units are base units and end the name."""
 
-from batchscope.schemas.catalogue import condor, gpu, history, queue, slurm
+from batchscope.schemas.catalogue import condor, gpu, history, host, queue, slurm
 from batchscope.schemas.catalogue.model import Family, Metric
 
 __all__ = ["FAMILIES", "Family", "Metric", "find"]
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (*slurm.FAMILIES, *queue.FAMILIES, *condor.FAMILIES, *history.FAMILIES, *gpu.FAMILIES)
+    for family in (*slurm.FAMILIES, *queue.FAMILIES, *condor.FAMILIES, *history.FAMILIES, *gpu.FAMILIES, *host.FAMILIES)
 }
 
 

@@ -13,6 +13,7 @@ import msgspec
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
 from batchscope.runtime.settings.history import HistorySettings
+from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
@@ -32,6 +33,7 @@ class Settings(
     InfluxSettings,
     CondorSettings,
     HistorySettings,
+    HostSettings,
     SlurmSettings,
     SlurmJobSettings,
     SlurmLiveSettings,

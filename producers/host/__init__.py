@@ -1,0 +1,1 @@
+"""The agent that samples a compute node and the jobs on it."""
