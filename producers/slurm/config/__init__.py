@@ -1,0 +1,1 @@
+"""Reads Slurm's configuration files, and finds the mistakes that stop profiling."""
