@@ -1,0 +1,1 @@
+"""The target of Slurm's InfluxDB plugin: samples of steps that are still running."""
