@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from batchscope.cli import consume, demo, doctor, fifemon, gpu, options, process, produce, query, run, topics
+from batchscope.cli import consume, demo, doctor, fifemon, gpu, host, options, process, produce, query, run, topics
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
@@ -19,6 +19,7 @@ app.command("fifemon-slots")(fifemon.slots)
 app.command("dead-letters")(topics.dead_letters)
 app.add_typer(doctor.app, name="doctor")
 app.add_typer(gpu.app, name="gpu")
+produce.app.command()(host.host)
 app.add_typer(produce.app, name="produce")
 app.add_typer(consume.app, name="consume")
 
