@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from batchscope.consumers.condor.ads import AdSink
 from batchscope.consumers.condor.history import HistorySink
 from batchscope.consumers.gpu.workloads import WorkloadSink
+from batchscope.consumers.slurm.jobs import SlurmJobSink
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.catalogue.gpu import GPU
@@ -13,13 +14,18 @@ from batchscope.schemas.documents import Store
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record, Sink
 
-TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.WORKLOADS, topics.WORKLOAD_RESULTS)
+TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.WORKLOADS, topics.WORKLOAD_RESULTS)
 
 
 class StoreSink:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
-        self._document_sinks: list[Sink] = [AdSink(store, settings), HistorySink(store), WorkloadSink(store, settings)]
+        self._document_sinks: list[Sink] = [
+            AdSink(store, settings),
+            HistorySink(store),
+            SlurmJobSink(store),
+            WorkloadSink(store, settings),
+        ]
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
         # The workload sink stores GPU rows itself, as it knows which workloads were removed.

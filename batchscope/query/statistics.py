@@ -2,19 +2,17 @@
 
 import difflib
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from batchscope.query import job_filters
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue import Family, Metric
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.statistics import MINUTE
-
-_BARE_CONDOR_ID = re.compile(r"\d+\.\d+")
 
 
 class Result(NamedTuple):
@@ -47,16 +45,17 @@ def query(
     family, _ = describe(metric)
     filters = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
     by = tuple(dict.fromkeys(by))
-    level = _coarsest_level(family, [*filters, *by])
+    facts = job_filters.facts_of(family)
+    level = _coarsest_level(family, [*("job" if name in facts else name for name in filters), *by])
     if period <= 0 or period % MINUTE:
         raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
     if start is not None and end is not None and start >= end:
         raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
-    if "job" in filters:
-        others = {name: values for name, values in filters.items() if name != "job"}
-        filters["job"] = [_full_job_id(store, family, job, others) for job in filters["job"]]
     span = Between(None if start is None else start // MINUTE * MINUTE, end)
-    return _periods(store.minutes(MinuteSelection(metric, level, filters, by, span)), by, period)
+    resolved = job_filters.resolve(store, family, filters, span)
+    if resolved is None:
+        return iter(())
+    return _periods(store.minutes(MinuteSelection(metric, level, resolved, by, span)), by, period)
 
 
 def describe(metric: str) -> tuple[Family, Metric]:
@@ -71,6 +70,8 @@ def describe(metric: str) -> tuple[Family, Metric]:
 
 def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
     for key in keys:
+        if key in job_filters.facts_of(family):
+            raise WrongUsage(key, f"{family.name} metrics cannot be grouped by it", f"Use --where {key}=NAME.")
         if key not in family.dimensions:
             meant = "instance" if key.lower() in ("host", "hostname", "node", "machine") else key.lower()
             close = difflib.get_close_matches(meant, family.dimensions, 1)
@@ -78,15 +79,6 @@ def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
             fix = f"{guess}They have {', '.join(family.dimensions)}."
             raise WrongUsage(key, f"{family.name} metrics have no such dimension", fix)
     return next(level for level in (*family.rollups, family.dimensions) if set(keys) <= set(level))
-
-
-def _full_job_id(store: Store, family: Family, job: str, where: Mapping[str, Sequence[str]]) -> str:
-    if not _BARE_CONDOR_ID.fullmatch(job):
-        return job
-    matches = store.dimension_values(family.name, "job", where, starting=f"{job}@")
-    if len(matches) > 1:
-        raise WrongUsage(f"job {job}", "several schedds have such a job", f"Name one of {', '.join(matches)}.")
-    return matches[0] if matches else job
 
 
 def _periods(minutes: Iterable[MergedMinute], by: tuple[str, ...], period: int) -> Iterator[Result]:

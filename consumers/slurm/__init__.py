@@ -1,0 +1,1 @@
+"""Documents of a Slurm cluster."""

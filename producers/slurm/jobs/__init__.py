@@ -1,0 +1,1 @@
+"""Job facts and node states, from squeue, sacct, sinfo and scontrol."""

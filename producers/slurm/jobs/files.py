@@ -1,0 +1,32 @@
+"""Saved output of squeue, sacct, sinfo and scontrol."""
+
+from pathlib import Path
+
+from batchscope.producers.slurm.jobs import counts, json_format, listings, text_format
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.dead_letters import refusal
+from batchscope.schemas.errors import BadInput
+from batchscope.schemas.stream import Source
+
+
+def recognises(head: bytes) -> bool:
+    content = listings.decode(head)
+    return json_format.recognises(content) or text_format.recognises(content)
+
+
+def read(path: Path, settings: Settings) -> Source:
+    try:
+        listing = listings.parse(path.read_bytes(), path)
+        modified_at = int(path.stat().st_mtime)
+    except OSError as error:
+        yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
+        return
+    except BadInput as error:
+        yield refusal(error)
+        return
+    # Copying a file changes its time, so what it says comes first.
+    times = [listing.time, *(at for job in listing.jobs for at in (job.submitted_at, job.started_at, job.ended_at))]
+    seen_at = max(filter(None, times), default=modified_at)
+    yield from listings.records(listing, path, settings.cluster, seen_at)
+    if listing.kind in ("queue", "nodes"):
+        yield from counts.batches(*counts.count(listing), settings.cluster, seen_at)

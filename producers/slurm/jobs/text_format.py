@@ -1,0 +1,164 @@
+"""Tables with a header and `|` between the columns, and scontrol's `Key=value` records."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from batchscope.producers.slurm.jobs import facts
+from batchscope.producers.slurm.jobs.facts import Listing, Node
+from batchscope.schemas.slurm_jobs import SlurmJob
+
+Row = dict[str, str]
+
+# The other commands' names for sacct's columns, in lower case and without underscores.
+_SYNONYMS = {
+    "userid": "user",
+    "groupid": "group",
+    "name": "jobname",
+    "jobstate": "state",
+    "submittime": "submit",
+    "starttime": "start",
+    "endtime": "end",
+    "restartcount": "restarts",
+    "nodename": "nodelist",
+    **dict.fromkeys(("numcpus", "alloccpus", "ncpus", "cputot"), "cpus"),
+    **dict.fromkeys(("tres", "tresalloc"), "alloctres"),
+    **dict.fromkeys(("minmemorynode", "minmemorycpu", "reqmem"), "minmemory"),
+}
+_SCONTROL_START = re.compile(r"JobId=\d+ .*JobName=|NodeName=\S+ .*CoresPerSocket=\d+\s+CPUAlloc=")
+_SCONTROL_RECORD = re.compile(r"^(?=JobId=|NodeName=)", re.MULTILINE)
+_SCONTROL_KEY = re.compile(r"(?:^|\s)([A-Z][\w:/]*)=")
+_SCONTROL_NAME = re.compile(r"JobName=(.*?)\s+(?=(?:SLUID=\S+\s+)?UserId=)")
+
+
+def recognises(head: str) -> bool:
+    columns = _columns(head.partition("\n")[0])
+    is_table = "state" in columns and bool({"jobid", "jobidraw"} & columns.keys() or "nodelist" in columns)
+    return is_table or bool(_SCONTROL_START.match(head))
+
+
+def parse(content: str) -> Listing:
+    """Raises ValueError if it lacks a column that every record needs."""
+    if _SCONTROL_START.match(content):
+        return _listing(Listing("some jobs" if content.startswith("JobId") else "nodes"), _scontrol_rows(content))
+    header, *lines = content.split("\n")
+    columns = _columns(header)
+    if not {"jobid", "jobidraw"} & columns.keys():
+        if "cpus" not in columns:
+            raise ValueError("it has no CPUS column")
+        listing = Listing("nodes")
+    elif not {"submit", "start"} & columns.keys():
+        raise ValueError("it has neither a submit time nor a start time, which tell a job's runs apart")
+    else:
+        listing = Listing("queue" if "JOBID" in header else "accounting")
+    return _listing(listing, _table_rows(columns, header.count("|") + 1, lines))
+
+
+def _column(name: str) -> str:
+    plain = name.strip().lower().replace("_", "")
+    return _SYNONYMS.get(plain, plain)
+
+
+def _columns(header: str) -> dict[str, int]:
+    """squeue calls both the plain id and the array's JOBID. The first of a name counts."""
+    return {_column(name): index for index, name in reversed(list(enumerate(header.split("|"))))}
+
+
+def _table_rows(columns: dict[str, int], width: int, lines: list[str]) -> Iterator[tuple[int, Row | None]]:
+    name = columns.get("jobname")
+    for number, line in enumerate(lines, 2):
+        if not line.strip():
+            continue
+        cells = line.split("|")
+        # Slurm does not escape a bar in a job's name.
+        if name is not None and len(cells) > width:
+            span = slice(name, name + len(cells) - width + 1)
+            cells[span] = ["|".join(cells[span])]
+        yield number, {column: cells[index] for column, index in columns.items()} if len(cells) == width else None
+
+
+def _scontrol_rows(content: str) -> Iterator[tuple[int, Row | None]]:
+    number = 1
+    for record in _SCONTROL_RECORD.split(content)[1:]:
+        name = _SCONTROL_NAME.search(record)
+        parts = _SCONTROL_KEY.split(_SCONTROL_NAME.sub("", record, count=1))[1:]
+        # The first of a key counts, since free text such as a comment comes later and may look like keys.
+        row = {_column(key): value for key, value in reversed(list(zip(parts[::2], parts[1::2], strict=True)))}
+        for owner in ("user", "group"):
+            row[owner] = row.get(owner, "").partition("(")[0]
+        # A waiting job has a range, such as 4-8.
+        row["cpus"] = row.get("cpus", "").partition("-")[0]
+        yield number, row | {"jobname": name[1] if name else ""}
+        number += record.count("\n")
+
+
+def _listing(listing: Listing, rows: Iterable[tuple[int, Row | None]]) -> Listing:
+    latest: dict[str, SlurmJob] = {}
+    for number, row in rows:
+        try:
+            if row is None:
+                raise ValueError("its columns do not match the header")
+            if listing.kind == "nodes":
+                _add_node(listing, row)
+                continue
+            job_id, is_step, _ = (row.get("jobidraw") or row["jobid"]).strip().partition(".")
+            earlier = latest.get(job_id)
+            if is_step:
+                if earlier:
+                    _add_step(earlier, row)
+                continue
+            job = _job(job_id, row, accounted=listing.kind == "accounting")
+            # `squeue -r` gives a line to each waiting element, all with one id.
+            if earlier and earlier.array_tasks and job.array_tasks and earlier.state == job.state == "pending":
+                earlier.array_tasks += f",{job.array_tasks}"
+            else:
+                listing.jobs.append(job)
+                latest[job_id] = job
+        except (ValueError, OverflowError, KeyError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            listing.faults.append(f"line {number}: {cause}")
+    return listing
+
+
+def _add_node(listing: Listing, row: Row) -> None:
+    name = row["nodelist"].strip()
+    if "[" in name or "," in name:
+        raise ValueError("it lists several nodes, as sinfo does without -N")
+    listing.nodes[name] = Node(facts.node_state(row["state"].strip().split("+")), int(row["cpus"]))
+
+
+def _add_step(job: SlurmJob, row: Row) -> None:
+    if job.ended_at and (memory := facts.tres(row.get("tresusageintot")).get("mem")):
+        job.peak_memory_bytes = max(job.peak_memory_bytes or 0, facts.size(memory.strip(), 1)) or None
+
+
+def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
+    def cell(column: str) -> str | None:
+        return facts.text(row.get(column))
+
+    array_job, _, tasks = row.get("jobid", "").partition("_")
+    code, signal = facts.exit_status(cell("exitcode"))
+    job = SlurmJob(
+        id=job_id,
+        state=row["state"].strip(),
+        accounted=accounted,
+        array_job=cell("arrayjobid") or facts.text(array_job),
+        array_tasks=facts.text(row.get("arraytaskid") or tasks.strip("[]"), facts.MAX_LIST_LENGTH),
+        run=int(restarts) if (restarts := cell("restarts")) else None,
+        name=cell("jobname"),
+        user=cell("user"),
+        group=cell("group"),
+        account=cell("account"),
+        partition=cell("partition"),
+        nodes=facts.text(row.get("nodelist"), facts.MAX_LIST_LENGTH),
+        submitted_at=facts.moment(cell("submit")),
+        started_at=facts.moment(cell("start")),
+        ended_at=facts.moment(cell("end")),
+        cpus=facts.size(cpus, 1) if (cpus := cell("cpus")) else None,
+        wall_seconds=float(elapsed) if (elapsed := cell("elapsedraw")) else None,
+        cpu_seconds=facts.duration(used) if (used := cell("totalcpu")) else None,
+        exit_code=code,
+        exit_signal=signal,
+    )
+    no_limit = cell("minmemory") in ("0", "0n", "0?", "0M") and not cell("mempertres")
+    facts.allocate(job, facts.tres(cell("reqtres")), facts.tres(cell("alloctres")), no_memory_limit=no_limit)
+    return facts.settled(job)
