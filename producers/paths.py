@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from batchscope.producers.condor import files as condor_files
 from batchscope.producers.condor.inputs import STDIN, Input
 from batchscope.producers.rocm import workload as rocm_workload
+from batchscope.producers.slurm import extracts as slurm_extracts
 from batchscope.producers.slurm import files as slurm_files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
@@ -21,11 +23,18 @@ Kind = Literal["condor", "slurm", "rocm"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DESCRIPTIONS: dict[Kind, str] = {
     "condor": "HTCondor ads",
-    "slurm": "a Slurm profile",
+    "slurm": "a Slurm profile or job listing",
     "rocm": "a ROCm workload folder",
 }
 _NAMES_SHOWN = 5
 _LEAVE_OUT = "Leave it out; the README lists what can be read."
+
+
+class Found(NamedTuple):
+    kind: Kind
+    name: str
+    # HTCondor's files are read together, and so have no reader each.
+    content: Input | Callable[[Settings], Source]
 
 
 def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KINDS) -> Source:
@@ -43,17 +52,14 @@ def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KI
             if isinstance(found, DeadLetter):
                 yield found
                 continue
-            kind, place = found
+            kind, name, content = found
             if kind not in kinds:
                 fix = f"Send it with `batchscope produce {kind}`."
-                name = place.name if isinstance(place, Input) else place
                 yield refusal(BadInput(name, f"it is {DESCRIPTIONS[kind]}", fix))
-            elif isinstance(place, Input):
-                ad_files.append(place)
-            elif kind == "slurm":
-                yield from slurm_files.read(place, settings)
+            elif isinstance(content, Input):
+                ad_files.append(content)
             else:
-                yield from rocm_workload.read(place, settings)
+                yield from content(settings)
         if others == [path]:
             yield refusal(BadInput("stdin" if path == STDIN else path, f"it is not {wanted}", _LEAVE_OUT))
         elif not found_any:
@@ -65,14 +71,14 @@ def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KI
         yield from condor_files.read(ad_files, settings)
 
 
-def _walk(path: Path, visited: set[Path]) -> Iterator[tuple[Kind, Path | Input] | Path | DeadLetter]:
+def _walk(path: Path, visited: set[Path]) -> Iterator[Found | Path | DeadLetter]:
     """A path alone is a file of no known kind."""
     try:
         if path == STDIN or not path.is_dir():
             # A pipe is read only when it is named, since one that lies in a folder may never be written to.
             yield path if visited and path.exists() and not path.is_file() else _identify(path, named=not visited)
         elif rocm_workload.recognises(path):
-            yield "rocm", path
+            yield Found("rocm", str(path), partial(rocm_workload.read, path))
         elif path.resolve() not in visited:
             visited.add(path.resolve())
             for child in sorted(child for child in path.iterdir() if not child.name.startswith(".")):
@@ -81,18 +87,27 @@ def _walk(path: Path, visited: set[Path]) -> Iterator[tuple[Kind, Path | Input] 
         yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
 
 
-def _identify(path: Path, named: bool) -> tuple[Kind, Path | Input] | Path | DeadLetter:
+def _identify(path: Path, named: bool) -> Found | Path | DeadLetter:
     file = Input(path)
     head = file.head()
-    is_profile = slurm_files.recognises(head)
-    if not is_profile and condor_files.recognises(head):
-        return "condor", file
+    if slurm_files.recognises(head):
+        return _slurm_file(file, partial(slurm_files.read, path))
+    if slurm_extracts.recognises(head):
+        return Found("slurm", file.name, partial(slurm_extracts.read, file))
+    if condor_files.recognises(head):
+        return Found("condor", file.name, file)
     file.close()
-    if is_profile and file.is_pipe:
-        return refusal(BadInput(file.name, "a Slurm profile cannot be read from a pipe", "Name the file itself."))
     if named and not head.strip():
         return refusal(BadInput(file.name, "it is empty", "Check that the command that wrote it printed something."))
-    return ("slurm", path) if is_profile else path
+    return path
+
+
+def _slurm_file(file: Input, reader: Callable[[Settings], Source]) -> Found | DeadLetter:
+    """For the readers that open the file themselves."""
+    file.close()
+    if file.is_pipe:
+        return refusal(BadInput(file.name, "this Slurm data cannot be read from a pipe", "Name the file itself."))
+    return Found("slurm", file.name, reader)
 
 
 def _listed(files: list[Path], folder: Path) -> str:

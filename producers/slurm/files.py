@@ -1,35 +1,36 @@
-"""The node-step files of Slurm's HDF5 profile plugin: one file per job, step and node."""
+"""The HDF5 files of Slurm's profile plugin, one per job, step and node, and the job files that sh5util merges."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
 
-from batchscope.producers.slurm import rows
+from batchscope.producers.slurm import rows, tables
+from batchscope.producers.slurm.tables import Run
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import samples
-from batchscope.schemas.catalogue.slurm import TASK
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
+from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.stream import Source
-
-log = logging.getLogger(__name__)
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # The node's name can hold underscores and dots.
-FILE_NAME = re.compile(r"(?P<job>[0-9]+)_(?P<step>[0-9]+|batch|extern|interactive)_.+\.h5")
-TASK_COLUMNS = ("EpochTime", "CPUTime", "ReadMB", "WriteMB", "RSS", "VMSize")
-NODE_SERIES = ("Energy", "Filesystem", "Network")
+FILE_NAME = re.compile(r"(?P<job>[0-9]+)_(?P<step>-?[0-9]+|batch|extern|interactive)_.+\.h5")
+_OLD_STEP = re.compile(r"Step_[0-9]+")
 
 
-class TaskTable(NamedTuple):
-    node: str
-    task: str
-    table: rows.Table
+class Unfinished(BadInput):
+    """The file may be readable once it has changed."""
+
+
+class Locked(Unfinished):
+    """The file may become readable without changing."""
+
+
+class Inaccessible(BadInput):
+    """The fault lies with the reader's rights or the file system, and not with the content."""
 
 
 def recognises(head: bytes) -> bool:
@@ -40,78 +41,73 @@ def recognises(head: bytes) -> bool:
 def read(path: Path, settings: Settings) -> Source:
     """All of the file's samples, or one refusal and none."""
     try:
-        batches = _batches(path, settings.cluster)
+        found = batches(path, settings)
     except BadInput as error:
         yield refusal(error)
     else:
-        yield from batches
+        yield from found
 
 
-def _batches(path: Path, cluster: str) -> list[samples.SampleBatch]:
-    # Content before name: renaming a damaged file would not help.
-    tables = _load(path)
+def batches(path: Path, settings: Settings) -> list[SampleBatch]:
     name = FILE_NAME.fullmatch(path.name)
-    if name is None:
+    # Content before name: renaming a damaged file would not help.
+    is_merged, runs = _load(path, name["step"] if name else "")
+    if name is None and not is_merged:
         cause = "the name does not give the job and step, which Slurm records nowhere else"
         raise BadInput(path, cause, "Rename it to JOB_STEP_NODE.h5, such as 102_0_node01.h5.")
-    if not tables:
-        log.debug("%s has no Tasks series", path)
-    step = (cluster, name["job"], name["step"])
-    converted = (rows.convert("Tasks", rows.Reporter(*step, node, task), table) for node, task, table in tables)
-    series = (each.series for each in converted if each.series)
-    batches = list(samples.batches(TASK.name, series))
-    for batch in batches:
-        if fault := samples.fault(batch):
-            raise BadInput(path, fault, "Check the clock of this machine and of the node, or copy the file again.")
-    return batches
+    return tables.batches(path, name["job"] if name else tables.job_of(str(path), settings), runs, settings)
 
 
-def _load(path: Path) -> list[TaskTable]:
+def _load(path: Path, step: str) -> tuple[bool, list[Run]]:
     try:
         # Many cluster file systems have no locks, which must not stop a reader.
         with h5py.File(path, "r", locking="best-effort") as file:
-            return list(_task_tables(path, file))
+            is_merged = "Steps" in file
+            steps = (
+                {name: group.get("Nodes", {}) for name, group in file["Steps"].items()} if is_merged else {step: file}
+            )
+            runs = [
+                run for name, nodes in steps.items() for node in nodes for run in _runs(path, name, node, nodes[node])
+            ]
     except BlockingIOError as error:
         cause = "it is locked, because its step is still running"
-        raise BadInput(path, cause, "Read it again once the step has ended.") from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        fix = "Check the path. Slurm's folders are private to each user, so reading them all takes root."
-        raise BadInput(path, f"cannot open it ({os.strerror(error.errno or 0)})", fix) from error
+        raise Locked(path, cause, "Read it again once the step has ended.") from error
     # h5py reports damage under any of these, depending on where in the file it lies.
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, MemoryError) as error:
-        if "truncated file" in str(error):
-            cause = "it is truncated: its step is still running, slurmstepd was killed, or a copy was cut short"
-            raise BadInput(path, cause, "Read or copy it again once the step has ended.") from error
-        raise BadInput(path, f"it is damaged ({error})", "Copy it again from Slurm's ProfileHDF5Dir.") from error
-
-
-def _task_tables(path: Path, file: h5py.File) -> Iterator[TaskTable]:
-    if "Steps" in file:
-        cause = "it is a job file merged by sh5util, which is not supported"
-        raise BadInput(path, cause, "Give the node-step files, which sh5util keeps when run with -S.")
-    has_rows = False
-    for node in file:
-        group = file[node]
-        if not isinstance(group, h5py.Group) or "Node Name" not in group.attrs or "Time Series" in group:
-            cause = "it is an HDF5 file, but not a profile of Slurm 15.08 or later"
-            raise BadInput(path, cause, "Give the files under Slurm's ProfileHDF5Dir.")
-        if "Tasks" in group:
-            tasks = group["Tasks"]
-            for task in tasks:
-                table = _columns(path, tasks[task])
-                if len(table["EpochTime"]):
-                    has_rows = True
-                    yield TaskTable(node, task, table)
-        has_rows = has_rows or any(series in group for series in NODE_SERIES)
-    if not has_rows:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, AttributeError, MemoryError) as error:
+        raise _explained(path, error) from error
+    if not runs and is_merged:
+        cause = "it has no tables: its job was still running when it was merged, or ended before the first sample"
+        raise BadInput(path, cause, "Merge it again once the job has ended; for short jobs, lower --acctg-freq.")
+    if not runs:
         cause = "it has no tables: its step is still running, was killed, or ended before the first sample"
-        fix = "Read it again once the step has ended; for short steps, lower --acctg-freq."
-        raise BadInput(path, cause, fix)
+        raise Unfinished(path, cause, "Read it again once the step has ended; for short steps, lower --acctg-freq.")
+    return is_merged, runs
 
 
-def _columns(path: Path, dataset: h5py.HLObject) -> rows.Table:
-    table = dataset[()]
-    if missing := [column for column in TASK_COLUMNS if column not in (table.dtype.names or ())]:
-        cause = f"the table {dataset.name} lacks {', '.join(missing)}"
-        raise BadInput(path, cause, "Give the file as Slurm wrote it.")
-    return {column: table[column] for column in TASK_COLUMNS}
+def _explained(path: Path, error: Exception) -> BadInput:
+    if isinstance(error, OSError) and error.errno:
+        fix = "Check the path. Slurm's folders are private to each user, so reading them all takes root."
+        return Inaccessible(path, f"cannot open it ({os.strerror(error.errno)})", fix)
+    # A file that was only just created has no signature yet.
+    if "truncated file" in str(error) or "signature not found" in str(error):
+        cause = "it is truncated: its step is still running, slurmstepd was killed, or a copy was cut short"
+        return Unfinished(path, cause, "Read or copy it again once the step has ended.")
+    return BadInput(path, f"it is damaged ({error})", "Copy it again from Slurm's ProfileHDF5Dir.")
+
+
+def _runs(path: Path, step: str, node: str, group: h5py.HLObject) -> Iterator[Run]:
+    is_group = isinstance(group, h5py.Group)
+    if is_group and ("Time Series" in group or _OLD_STEP.fullmatch(node)):
+        cause = "it has the layout of Slurm before 15.08, which is not supported"
+        raise BadInput(path, cause, "Leave it out, and profile with a later Slurm.")
+    if not is_group or "Node Name" not in group.attrs:
+        cause = "it is an HDF5 file, but not a profile of Slurm"
+        raise BadInput(path, cause, "Give the files under Slurm's ProfileHDF5Dir.")
+    for series in rows.KINDS:
+        if series in group:
+            for task, dataset in group[series].items() if series == "Tasks" else [("", group[series])]:
+                table = dataset[()]
+                columns = table.dtype.names or ()
+                kind = tables.checked_kind(f"{path}: {dataset.name}", columns)
+                if len(table):
+                    yield Run(kind, step, node, task, {column: table[column] for column in columns})
