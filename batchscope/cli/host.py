@@ -24,7 +24,7 @@ def host(
 ) -> None:
     """Samples of this node, and of the Slurm and HTCondor jobs that run on it."""
     from batchscope.cli.produce import publish
-    from batchscope.producers.host import agent
+    from batchscope.producers.inputs import Inputs
 
     settings = options.start_service(
         config,
@@ -35,6 +35,4 @@ def host(
         kafka=kafka,
         prefix=prefix,
     )
-    # Sampling starts here, because `publish` first waits for Kafka.
-    source = agent.sample(settings, once=once)
-    publish(settings, lambda _: [source], service=not once)
+    publish(settings, Inputs(host=True, once=once))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from batchscope.producers.host import cgroups
-from batchscope.producers.host.jobs import Finder, Job
+from batchscope.producers.host.jobs import DAEMON_OF, STEPD, Finder, Job
 from batchscope.producers.host.procfs import Process, Procfs
 from batchscope.producers.host.profiling import Profiling
 from batchscope.producers.host.tree import Scan, Tree
@@ -86,7 +86,8 @@ class Jobs:
         if self._settings.host_slurm_usage != "auto":
             return self._settings.host_slurm_usage == "always"
         if job not in self._profiling:
-            self._profiling[job] = Profiling(self._procfs, supervisors[0], self._warn)
+            slurmd = next((process for process in scan.processes.values() if process.name == DAEMON_OF[STEPD]), None)
+            self._profiling[job] = Profiling(self._procfs, supervisors[0], slurmd, self._warn)
         return not self._profiling[job].covers(task for stepd in supervisors for task in scan.tasks(stepd))
 
     def _measure(self, job: Job, scan: Scan, supervisors: Sequence[Process]) -> dict[str, float]:
