@@ -71,22 +71,27 @@ def _number(written: str) -> float:
     return value if 0 <= value <= 2.0**64 else math.nan
 
 
-# A request repeats a few names and tags all through.
+def _series(name: str, tags: str) -> SeriesId:
+    series = _tagged(tags)
+    kind = GROUPED.get(name) or ("Tasks" if series.task else _kind(name))
+    if kind != "Tasks":
+        return series._replace(kind=kind, task="")
+    if not series.task:
+        raise BadLine("it lacks a task tag")
+    return series
+
+
+# The lines of a row repeat its tags.
 @lru_cache(maxsize=256)
-def _series(name: str, written: str) -> SeriesId:
+def _tagged(written: str) -> SeriesId:
+    """The task that these tags name. A whole-node series has no number in its task tag."""
     tags = dict(tag.partition("=")[::2] for tag in written.split(","))
     job, step, host, task = (tags.get(tag, "") for tag in ("job", "step", "host", "task"))
     if not (NUMBER.fullmatch(job) and step and host):
         raise BadLine("it lacks a job, step or host tag")
-    if max(len(name), len(step), len(host)) > MAX_DIMENSION_LENGTH:
-        raise BadLine(f"a name or tag is longer than {MAX_DIMENSION_LENGTH} characters")
-    is_task = bool(NUMBER.fullmatch(task))
-    kind = GROUPED.get(name) or ("Tasks" if is_task else _kind(name))
-    if kind == "Tasks" and not is_task:
-        raise BadLine("it lacks a task tag")
-    if NUMBER.fullmatch(step):
-        step = str(int(step) % 2**32)  # signed before 26.05
-    return SeriesId(kind, job, rows.step_name(step), host, task if kind == "Tasks" else "")
+    if max(len(step), len(host)) > MAX_DIMENSION_LENGTH:
+        raise BadLine(f"a tag is longer than {MAX_DIMENSION_LENGTH} characters")
+    return SeriesId("Tasks", job, rows.step_name(step), host, task if NUMBER.fullmatch(task) else "")
 
 
 def _kind(column: str) -> rows.Kind:
