@@ -12,6 +12,7 @@ from batchscope.producers.condor.inputs import STDIN, Input
 from batchscope.producers.rocm import workload as rocm_workload
 from batchscope.producers.slurm import extracts as slurm_extracts
 from batchscope.producers.slurm import files as slurm_files
+from batchscope.producers.slurm.jobs import files as slurm_job_files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput
@@ -94,6 +95,8 @@ def _identify(path: Path, named: bool) -> Found | Path | DeadLetter:
         return _slurm_file(file, partial(slurm_files.read, path))
     if slurm_extracts.recognises(head):
         return Found("slurm", file.name, partial(slurm_extracts.read, file))
+    if slurm_job_files.recognises(head):
+        return _slurm_file(file, partial(slurm_job_files.read, path))
     if condor_files.recognises(head):
         return Found("condor", file.name, file)
     file.close()

@@ -18,11 +18,7 @@ from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Source
 
-# "ElaspedTime" is how `sh5util -I` spells it.
-_HEADER = re.compile(
-    r'^(?=.{0,400}\bEla(?:ps|sp)edTime\b)(?:.{0,400}?[,;\t|])??[ "\ufeff]*Step[ "]*(?P<separator>[,;\t|])',
-    re.IGNORECASE | re.MULTILINE,
-)
+_SEPARATORS = ",;\t|"
 _HEAD_LINES = 20
 _MEASURES = (
     *dict.fromkeys(column for columns in tables.REQUIRED.values() for column in columns),
@@ -32,6 +28,7 @@ _MEASURES = (
 )
 _SPELLING = {name.lower(): name for name in ("Step", "Node", "Series", "ElapsedTime", rows.TIME, *_MEASURES)}
 _STEP = re.compile(r"-?[0-9]+|batch|extern|interactive")
+_NODE = re.compile(r"[\w.-]+", re.ASCII)
 _WHOLE = re.compile(r"([0-9]{1,12})(?:[.,]0+)?")
 _EXTRACT_AGAIN = "Extract it again, or give the .h5 file."
 
@@ -46,7 +43,7 @@ class Header(NamedTuple):
 
 def recognises(head: bytes) -> bool:
     """True for every kind of extract, so that `read` can name those that are of no use."""
-    return any(map(_HEADER.match, text_of(head).splitlines()[:_HEAD_LINES]))
+    return any(map(_separator_of_header, text_of(head).splitlines()[:_HEAD_LINES]))
 
 
 def read(file: Input, settings: Settings) -> Source:
@@ -67,7 +64,7 @@ def _runs(name: str, lines: Iterable[str]) -> list[Run]:
     grouped: dict[tuple[int, str, str, str, int], list[list[float]]] = defaultdict(list)
     headers = {}
     for place, header, row in _rows(name, lines):
-        if not _STEP.fullmatch(step := row["Step"].lower()) or not row["Node"]:
+        if not _STEP.fullmatch(step := row["Step"].lower()) or not _NODE.fullmatch(row["Node"]):
             raise BadInput(place, f"{row['Step']!r} and {row['Node']!r} are not a step and a node", _EXTRACT_AGAIN)
         task = str(_whole(place, row, "Series")) if header.kind == "Tasks" else ""
         second = _whole(place, row, rows.TIME)
@@ -91,13 +88,23 @@ def _rows(name: str, lines: Iterable[str]) -> Iterator[tuple[str, Header, dict[s
     """Several extracts may follow one another, each with its header."""
     header = None
     for number, line in enumerate(lines, 1):
-        if found := _HEADER.match(line):
-            header = _header(name, number, line, found["separator"])
+        if separator := _separator_of_header(line):
+            header = _header(name, number, line, separator)
         elif header and not line.startswith("#") and any(cells := _cells(line, header.separator)):
             place, width = f"{name}:{number}", len(header.columns)
             if len(cells) < width or any(cells[width:]):
                 raise BadInput(place, f"the row has {len(cells)} fields and the header {width}", _EXTRACT_AGAIN)
             yield place, header, dict(zip(header.columns, cells, strict=False))
+
+
+def _separator_of_header(line: str) -> str | None:
+    if "dtime" in (line := line.lower()):
+        for separator in _SEPARATORS:
+            cells = {cell.strip(' "\ufeff\r\n') for cell in line.split(separator)}
+            # The misspelling is that of `sh5util -I`.
+            if "step" in cells and cells & {"elapsedtime", "elaspedtime"}:
+                return separator
+    return None
 
 
 def _cells(line: str, separator: str) -> list[str]:

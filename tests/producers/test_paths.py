@@ -42,3 +42,10 @@ def test_a_named_file_or_folder_with_nothing_to_read_is_refused(tmp_path):
     notes.write_text("Call the vendor.\n")
     assert "notes.txt: it is not HTCondor ads" in str(*read(notes))
     assert "nothing in the folder is HTCondor ads" in str(*read(tmp_path))
+
+
+def test_saved_slurm_listings_are_of_the_kind_slurm(shared_data):
+    listing = shared_data / "slurm/cli/squeue-format.finished.txt"
+    items = list(paths.read([listing], Settings(), ["slurm"]))
+    assert items and not only(DeadLetter, items)
+    assert "batchscope produce slurm" in str(*paths.read([listing], Settings(), ["condor"]))
