@@ -38,7 +38,7 @@ def resolve(store: Store, family: Family, filters: Filters, span: Between) -> Fi
                 resolved["cluster"] = sorted(found)
             resolved["job"] = plain + _unambiguous(store, family, found, resolved.get("cluster"))
     if facts:
-        narrowing = {name: resolved[name] for name in ("cluster", "job") if name in resolved}
+        narrowing: Filters = {name: resolved[name] for name in ("cluster", "job") if name in resolved}
         if not all(narrowing.values()):
             return None
         found = _jobs(store, list(_searches(facts, narrowing)), span)

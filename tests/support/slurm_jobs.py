@@ -1,0 +1,40 @@
+"""Slurm's captured job listings, and what they become."""
+
+from pathlib import Path
+
+from batchscope.consumers.slurm.jobs import SlurmJobSink
+from batchscope.producers.slurm.jobs import files
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import codec, topics
+from batchscope.schemas.collections.slurm import JOBS
+from batchscope.schemas.samples import SampleBatch
+from batchscope.schemas.slurm_jobs import SlurmJobBatch
+from tests.support.condor import only
+
+LISTINGS = Path(__file__).parents[1] / "data/slurm-jobs"
+MIB = 2**20
+
+
+def read(name, cluster="mypool"):
+    return list(files.read(LISTINGS / name, Settings(cluster=cluster)))
+
+
+def jobs_in(items):
+    return {job.id: job for batch in only(SlurmJobBatch, items) for job in batch.jobs}
+
+
+def counts_in(items, metric, *by):
+    return {
+        tuple(series.dimensions[key] for key in by): series.values[metric][0]
+        for batch in only(SampleBatch, items)
+        for series in batch.series
+        if metric in series.values
+    }
+
+
+def stored(store, *listings):
+    """The documents by job and run, after each listing has gone through Avro and into the store."""
+    for items in listings:
+        batches = [codec.decode(topics.SLURM_JOBS, codec.encode(batch), "") for batch in only(SlurmJobBatch, items)]
+        assert SlurmJobSink(store).write(batches) == []
+    return {(body["job"], body["run"]): body for _, _, body in store.find(JOBS, {})}
