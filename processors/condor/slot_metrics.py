@@ -28,8 +28,9 @@ _TOTALS = {
 def of_slots(tally: Tally) -> Figures:
     rows: list[tuple[Series, float]] = []
     for slot, amounts in tally.slots:
-        state = "Unusable" if slot.is_exhausted else slot.state
-        keys = (slot.type, state, slot.group or "none", slot.user or "none")
+        keys = (slot.type, slot.state, slot.group or "none", slot.user or "none")
+        if slot.is_exhausted:
+            rows += [((f"slots.unusable_{name}", *keys), amounts[name]) for name in _RESOURCES if name in amounts]
         rows += [((f"slots.{name}", *keys), amount) for name, amount in amounts.items() if name not in _TOTALS]
     figures = Figures(sums(rows), sums(point for slot, amounts in tally.slots for point in _points(slot, amounts)))
     every = [*(amounts for _, amounts in tally.slots), *tally.machines.values()]

@@ -43,6 +43,7 @@ FAMILIES = (
         *_OF_SLOTS,
         ("load", "cores", "Load average"),
         ("weight", "", "Slot weight, the measure of quotas and priorities"),
+        *((f"unusable_{name}", unit, "Left over in slots too depleted for any job") for name, unit, _ in _OF_SLOTS[1:]),
     ),
     _family(
         "slot_usage",

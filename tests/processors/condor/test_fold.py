@@ -59,10 +59,10 @@ def test_the_captures_give_fifemons_counts(fold, shared_data, form):
     states = Counter()
     for (kind, slot_state, *_), count in rows_in(results, "slots.count").items():
         states[kind, slot_state] += count
-    assert states == Counter(
-        (s["SlotType"], "Unusable" if s["SlotType"] == "Partitionable" and s["Memory"] < 500 else s["State"])
-        for s in json.loads((folder / "startd.json").read_text())
-    )
+    slots = json.loads((folder / "startd.json").read_text())
+    assert states == Counter((s["SlotType"], s["State"]) for s in slots)
+    depleted = [s["Cpus"] for s in slots if s["SlotType"] == "Partitionable" and s["Memory"] < 500]
+    assert list(rows_in(results, "slots.unusable_cpus").values()) == depleted
     for batch in only(StatBatch, results):
         assert statistics.fault(batch) is None
         assert (set(batch.minute), set(batch.revision)) == ({1798189140}, {1798189147})
