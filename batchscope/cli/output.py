@@ -34,8 +34,7 @@ _BYTES = [(1024.0**power, name) for power, name in enumerate(("B", "KiB", "MiB",
 _BYTE_RATES = [(size, f"{name}/s") for size, name in _BYTES]
 _SCALES: Mapping[str, Sequence[tuple[float, str]]] = {
     "bytes": _BYTES,
-    "bytes/s": _BYTE_RATES,
-    "bytes_per_second": _BYTE_RATES,
+    "bytes per second": _BYTE_RATES,
     "seconds": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1, "s"), (60, "min"), (3600, "h"), (86400, "d")],
     "watts": [(1, "W"), (1e3, "kW"), (1e6, "MW")],
     "hertz": [(1, "Hz"), (1e3, "kHz"), (1e6, "MHz"), (1e9, "GHz")],

@@ -11,8 +11,8 @@ PERCENTAGES = {
     "data_disk_used_percent": "Space used on the data disk",
 }
 RATES = {
-    "network_receive_bytes_per_second": "Received by the network interfaces",
-    "network_send_bytes_per_second": "Sent by the network interfaces",
+    "network_received_bytes_per_second": "Received by the network interfaces",
+    "network_sent_bytes_per_second": "Sent by the network interfaces",
     "disk_read_bytes_per_second": "Read from the local disks",
     "disk_write_bytes_per_second": "Written to the local disks",
 }
@@ -22,7 +22,7 @@ HOST = Family(
     ("cluster", "group", "instance"),
     by_name(
         *(Metric(f"host.{name}", "gauge", "percent", text) for name, text in PERCENTAGES.items()),
-        *(Metric(f"host.{name}", "gauge", "bytes_per_second", text) for name, text in RATES.items()),
+        *(Metric(f"host.{name}", "gauge", "bytes per second", text) for name, text in RATES.items()),
     ),
     sampled=True,
 )

@@ -65,8 +65,8 @@ def test_the_node_is_read_from_where_proc_and_sys_are_mounted(tmp_path, monkeypa
             "cpu_used_percent": 25,
             "cpu_idle_percent": 75,
             "memory_used_percent": 60,
-            "network_receive_bytes_per_second": 500,
-            "network_send_bytes_per_second": 30,
+            "network_received_bytes_per_second": 500,
+            "network_sent_bytes_per_second": 30,
             "disk_read_bytes_per_second": 1024,
             "disk_write_bytes_per_second": 2048,
         }
