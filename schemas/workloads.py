@@ -1,11 +1,13 @@
 """GPU workloads. `avro/workloads.avsc` and `avro/workload_results.avsc` describe each field."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct
 
 from batchscope.schemas.arrays import Floats, Integers
+from batchscope.schemas.dispatches import Workload
 
 # Well under the broker's default limit of 1 MB.
 MAX_BYTES = 680_000
@@ -29,6 +31,7 @@ class Chunk(Struct):
     gpu: Integers
     start_ns: Integers
     duration_ns: Floats
+    rank: int = 0
 
 
 class Manifest(Struct):
@@ -37,6 +40,7 @@ class Manifest(Struct):
     clock: str
     system: dict[str, str]
     ceilings: list[dict[str, float]] = []
+    overrides: dict[str, str] = {}
 
 
 class WorkloadEvent(Struct):
@@ -95,6 +99,38 @@ def full_name(team: str, name: str) -> str:
     return f"{team}/{name}"
 
 
+def joined(events: Iterable[WorkloadEvent]) -> Workload:
+    """The workload that a manifest and its chunks, in their order, were cut from."""
+    events = list(events)
+    (manifest,) = (event.manifest for event in events if event.manifest)
+    chunks = [event.chunk for event in events if event.chunk]
+    numbers: dict[str, int] = {}
+    kernel = [
+        np.array([numbers.setdefault(name, len(numbers)) for name in chunk.kernel_names])[chunk.kernel]
+        for chunk in chunks
+    ]
+    columns: list[dict[str, Integers | Floats]] = [
+        {**event.counters, **event.fractional_counters} for event in events if event.chunk
+    ]
+    gaps = [np.full(len(chunk.kernel), np.nan) for chunk in chunks]
+    return Workload(
+        kernel_names=list(numbers),
+        kernel=np.concatenate(kernel),
+        dispatch=np.concatenate([chunk.dispatch for chunk in chunks]),
+        gpu=np.concatenate([chunk.gpu for chunk in chunks]),
+        rank=np.concatenate([np.full(len(chunk.kernel), chunk.rank) for chunk in chunks]),
+        start_ns=np.concatenate([chunk.start_ns for chunk in chunks]),
+        duration_ns=np.concatenate([chunk.duration_ns for chunk in chunks]),
+        counters={
+            name: np.concatenate([present.get(name, gap) for present, gap in zip(columns, gaps, strict=True)])
+            for name in dict.fromkeys(name for present in columns for name in present)
+        },
+        system=manifest.system,
+        overrides=manifest.overrides,
+        ceilings=manifest.ceilings,
+    )
+
+
 def fault(event: WorkloadEvent) -> str | None:
     """Why this event cannot be folded, if it cannot."""
     for label, value in (("team", event.team), ("name", event.name)):
@@ -116,8 +152,8 @@ def fault(event: WorkloadEvent) -> str | None:
 
 def _chunk_fault(chunk: Chunk, counters: list[Integers | Floats]) -> str | None:
     rows = len(chunk.kernel)
-    if not rows or chunk.index < 0:
-        return "the chunk has no dispatches, or a negative index"
+    if not rows or chunk.index < 0 or chunk.rank < 0:
+        return "the chunk has no dispatches, or a negative index or rank"
     if set(map(len, (chunk.dispatch, chunk.gpu, chunk.start_ns, chunk.duration_ns, *counters))) != {rows}:
         return "the columns differ in length"
     if chunk.kernel.min() < 0 or chunk.kernel.max() >= len(chunk.kernel_names):
@@ -135,7 +171,8 @@ def _chunk_fault(chunk: Chunk, counters: list[Integers | Floats]) -> str | None:
 def _manifest_fault(manifest: Manifest) -> str | None:
     if not 0 < manifest.chunks <= manifest.dispatches:
         return "the manifest has no chunks, or more chunks than dispatches"
-    texts = [manifest.clock, *manifest.system, *manifest.system.values()]
+    texts = [manifest.clock, *manifest.system, *manifest.system.values(), *manifest.overrides]
+    texts += manifest.overrides.values()
     texts += [name for device in manifest.ceilings for name in device]
     if sum(len(text.encode()) + 10 for text in texts) > MAX_SYSTEM_BYTES:
         return f"the system information is larger than {MAX_SYSTEM_BYTES} bytes"
