@@ -1,0 +1,1 @@
+"""GPU analysis: pure functions from a workload's columns to its results."""
