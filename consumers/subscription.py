@@ -41,7 +41,6 @@ class Subscription:
         self._settings = settings
         self._earlier = reader.Reader(settings, group)
         self._sink = sink
-        self._settle_seconds = sink.settle_seconds if isinstance(sink, UnversionedSink) else 0
         self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
         self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings)), patient=True)
         self._written: deque[tuple[float, Offsets]] = deque()
@@ -90,7 +89,7 @@ class Subscription:
         # 4. Commit what the server has had time to make safe.
         if messages:
             self._written.append((time.monotonic(), {(m.topic, m.partition): m.offset + 1 for m in messages}))
-        self._commit(time.monotonic() - self._settle_seconds)
+        self._commit(time.monotonic() - (self._sink.settle_seconds if isinstance(self._sink, UnversionedSink) else 0))
 
     def close(self) -> None:
         self._consumer.close()

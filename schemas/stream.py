@@ -85,8 +85,10 @@ class UnversionedSink(Sink, Protocol):
 
     # How far back the topics are read into `remember` when a consumer takes over a partition.
     memory_seconds: float
-    # How long after `write` the server may still lose the records. Offsets are committed that much later.
-    settle_seconds: float
+
+    @property
+    def settle_seconds(self) -> float:
+        """What was written within this long before now, the server may still lose. Its offsets wait."""
 
     def remember(self, records: Sequence[Record]) -> None:
         """Note the revisions of records that were written earlier or are still to come, and send nothing."""

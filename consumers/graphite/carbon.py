@@ -1,6 +1,7 @@
 """Hands points to carbon, which acknowledges nothing and loses its cache when it stops."""
 
 import logging
+import math
 import pickle
 import socket
 import struct
@@ -39,8 +40,13 @@ class Carbon:
         self._place = f"Graphite at {host}:{self._address[1]}"
         self._settle_seconds = settings.graphite_settle_seconds
         self._idle: socket.socket | None = None
+        self._resent_at = -math.inf
         # When each sending ended, and its bytes, compressed.
         self._unsettled: deque[tuple[float, bytes]] = deque()
+
+    def unsafe_seconds(self) -> float:
+        """What was sent again is at risk all over, however long ago it was first sent."""
+        return math.inf if time.monotonic() - self._resent_at < self._settle_seconds else self._settle_seconds
 
     def send(self, points: Sequence[Point]) -> None:
         try:
@@ -77,7 +83,7 @@ class Carbon:
             log.info("%s: the connection was lost, so the latest points are sent again.", self._place)
             for _, compressed in self._unsettled:
                 self._hand_over(zlib.decompress(compressed))
-            now = time.monotonic()
+            now = self._resent_at = time.monotonic()
             self._unsettled = deque((now, compressed) for _, compressed in self._unsettled)
 
     def _hand_over(self, payload: bytes) -> None:

@@ -32,8 +32,11 @@ class GraphiteSink:
             self._carbon = Carbon(settings)
             send = self._carbon.send
         self._send = send
-        self.settle_seconds = settings.graphite_settle_seconds if self._carbon else 0.0
         self._admission = Admission("Graphite", settings, _is_wanted, per_job=settings.graphite_per_job)
+
+    @property
+    def settle_seconds(self) -> float:
+        return self._carbon.unsafe_seconds() if self._carbon else 0.0
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
         refused: list[DeadLetter] = []

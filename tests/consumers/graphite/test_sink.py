@@ -134,6 +134,8 @@ def test_what_a_killed_carbon_lost_is_sent_again(start_server):
         with pytest.raises(Unavailable, match=f"{server.pickle_port}: cannot send"):
             sink.write([])
         server.start()
+        assert sink.settle_seconds == 1
         sink.write([])
+        assert sink.settle_seconds > 3600, "no offset may be committed while what was sent again is at risk"
     path = "clusters.c.stats.task.all.rss_bytes.max"
     await_render(server.url, path, {path: [[2, NOW]]})
