@@ -1,15 +1,15 @@
 """Plain REST through the `elasticsearch` client's transport, since its high-level methods refuse OpenSearch."""
 
-import base64
 from collections.abc import Container
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 from elasticsearch import Elasticsearch, SerializationError, TransportError
 
-from batchscope.schemas.errors import BatchscopeError, Unavailable, WrongUsage
+from batchscope.runtime.addresses import parse_http
+from batchscope.schemas.errors import BatchscopeError, Unavailable
 
+DEFAULT_PORT = 9200
 TIMEOUT_SECONDS = 60
 _CHECK_ADDRESS = "Check that the server is up, and that --elasticsearch has its address."
 
@@ -21,12 +21,12 @@ class Reply(NamedTuple):
 
 class Client:
     def __init__(self, address: str) -> None:
-        # Without the credentials, so safe to print.
-        self.url, credentials = _parse(address)
+        parsed = parse_http(address, "--elasticsearch", DEFAULT_PORT)
+        self.url = parsed.url
         self._headers = {"accept": "application/json"}
-        if credentials:
+        if parsed.authorization:
             # The transport does not send the credentials that its client was given.
-            self._headers["authorization"] = f"Basic {base64.b64encode(credentials.encode()).decode()}"
+            self._headers["authorization"] = parsed.authorization
         self._client = Elasticsearch(self.url)
 
     def request(self, method: str, path: str, body: object = None, *, allow: Container[int] = ()) -> Reply:
@@ -72,23 +72,6 @@ def reason(body: object) -> str:
         return str(error or "no reason given")[:300]
     error = (error.get("root_cause") or [error])[0]
     return f"{error.get('type')}: {error.get('reason')}"[:300]
-
-
-def _parse(address: str) -> tuple[str, str]:
-    scheme, separator, rest = address.strip().partition("://")
-    if not separator:
-        scheme, rest = "http", scheme
-    # Split by hand: urlsplit would take a password's "/" or "#" for the end of the host, which gets printed.
-    credentials, _, location = rest.rpartition("@")
-    try:
-        parts = urlsplit(f"{scheme}://{location}")
-        if parts.scheme not in ("http", "https") or not parts.hostname or any(map(str.isspace, location)):
-            raise ValueError
-        port = parts.port or ({"http": 80, "https": 443}[parts.scheme] if separator else 9200)
-    except ValueError:
-        raise WrongUsage("--elasticsearch", "it is not an HTTP address", "Write it as http://HOST:9200.") from None
-    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-    return f"{parts.scheme}://{host}:{port}{parts.path.rstrip('/')}", unquote(credentials)
 
 
 def _root_cause(error: TransportError) -> str:

@@ -1,15 +1,15 @@
 """InfluxDB's 1.x write API, which later versions also offer."""
 
-import base64
 import http.client
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
-from urllib.parse import SplitResult, unquote, urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 
+from batchscope.runtime.addresses import parse_http
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput, BatchscopeError, Unavailable, WrongUsage
@@ -23,14 +23,14 @@ _JSON_WEB_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
 
 class Client:
     def __init__(self, settings: Settings) -> None:
-        self._address, credentials = _parse(settings.influxdb or "localhost")
-        self._place = f"InfluxDB at {self._address.geturl()}"
+        self._address = parse_http(settings.influxdb or "localhost", "--influxdb", DEFAULT_PORT)
+        self._place = f"InfluxDB at {self._address.url}"
         self._database = settings.influxdb_database
         self._headers = {"Content-Type": "text/plain; charset=utf-8"}
         if settings.influxdb_token:
             self._headers["Authorization"] = _token_header(settings.influxdb_token.strip())
-        elif credentials:
-            self._headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+        elif self._address.authorization:
+            self._headers["Authorization"] = self._address.authorization
         self._has_answered = False
 
     def send(self, lines: Iterable[str]) -> list[DeadLetter]:
@@ -74,7 +74,7 @@ class Client:
         connect = http.client.HTTPSConnection if self._address.scheme == "https" else http.client.HTTPConnection
         target = f"{self._address.path}/write?{urlencode({'db': self._database, 'precision': 's'})}"
         try:
-            with closing(connect(self._address.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+            with closing(connect(self._address.server, timeout=TIMEOUT_SECONDS)) as connection:
                 connection.request("POST", target, body, self._headers)
                 reply = connection.getresponse()
                 return reply.status, _reason(reply.read()) or reply.reason
@@ -96,25 +96,3 @@ def _token_header(token: str) -> str:
         raise WrongUsage("influxdb_token", "it holds characters that no token has", "Copy it again, on one line.")
     # 1.x takes signed tokens only as Bearer, and 2.x takes its own only as Token.
     return f"Bearer {token}" if _JSON_WEB_TOKEN.fullmatch(token) else f"Token {token}"
-
-
-def _parse(address: str) -> tuple[SplitResult, bytes]:
-    """The address, which is safe to print, and USER:PASSWORD."""
-    scheme, separator, rest = address.strip().partition("://")
-    if not separator:
-        scheme, rest = "http", scheme
-    # Split by hand: urlsplit would take a password's "/" or "#" for the end of the host, which gets printed.
-    credentials, _, location = rest.rpartition("@")
-    try:
-        parts = urlsplit(f"{scheme}://{location.rstrip('/')}")
-        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[!-~]+", location):
-            raise ValueError
-        if parts.query or parts.port == 0:
-            raise ValueError
-        parts.hostname.encode("idna")
-    except ValueError:
-        fix = "Write it as http://[USER:PASSWORD@]HOST:8086, and name the database in influxdb_database."
-        raise WrongUsage("--influxdb", "it is not an HTTP address", fix) from None
-    if not separator and parts.port is None:
-        parts = parts._replace(netloc=f"{parts.netloc}:{DEFAULT_PORT}")
-    return parts, unquote(credentials).encode(errors="surrogateescape")

@@ -15,7 +15,7 @@ from batchscope.consumers.influxdb.client import Client
 from batchscope.consumers.influxdb.fifemon import DaemonSink
 from batchscope.consumers.influxdb.sink import InfluxSink
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.errors import BatchscopeError, Unavailable, WrongUsage
+from batchscope.schemas.errors import BatchscopeError, Unavailable
 from batchscope.schemas.pool_points import PoolPoints
 from deploy.local import InfluxDB
 from tests.support.influxdb import influxql
@@ -116,12 +116,6 @@ def test_a_wrong_password_or_database_is_named_before_there_is_data(influxdb, se
         assert not re.search(f"hunter2|b#c|{influxdb.password}", str(raised.value))
 
 
-@pytest.mark.parametrize("address", ["udp://localhost", "http://", "localhost:x", "http://a b", "localhost/?db=x"])
-def test_a_malformed_address_is_wrong_usage(address):
-    with pytest.raises(WrongUsage, match="not an HTTP address"):
-        InfluxSink(Settings(influxdb=address))
-
-
 def test_an_outage_and_a_small_request_limit_lose_nothing(start_server):
     server = start_server(InfluxDB(["max-body-size = 1000"]))
     sink, rows = InfluxSink(Settings(influxdb=server.url, influxdb_per_job=True)), job_rows(*map(str, range(40)))
@@ -153,9 +147,14 @@ def assert_jobs_by_user(select):
 
 
 def test_run_writes_a_poll(influxdb, database, select, tmp_path):
-    env = {"BATCHSCOPE_INFLUXDB_DATABASE": database}
+    env = {"BATCHSCOPE_INFLUXDB_DATABASE": database, "BATCHSCOPE_COUNTERS": '[{"name": "all", "group_by": ["Owner"]}]'}
     batchscope("run", QUEUE, "--influxdb", influxdb.url, "--data", tmp_path, env=env)
     assert_jobs_by_user(select)
+    ads = [dict(re.findall(r'(?m)^(\w+) = "?(.*?)"?$', ad)) for ad in QUEUE.read_text().strip().split("\n\n")]
+    held = [ad for ad in ads if ad["JobStatus"] == "5"]
+    for measurement, tag, counted in [("counters.all", "key1", ads), ("holds.count", "user", held)]:
+        found = select(f'SELECT sum(value) FROM "{measurement}" GROUP BY "{tag}"')
+        assert {row[tag]: row["sum"] for row in found} == Counter(ad["Owner"] for ad in counted) != {}
 
 
 def test_the_consumer_writes_a_poll(deploy, kafka, influxdb, database, select):
