@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from batchscope.query import job_filters
+from batchscope.query import counters, job_filters
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue import Family, Metric
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
@@ -45,17 +45,19 @@ def query(
     family, _ = describe(metric)
     filters = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
     by = tuple(dict.fromkeys(by))
-    facts = job_filters.facts_of(family)
-    level = _coarsest_level(family, [*("job" if name in facts else name for name in filters), *by])
     if period <= 0 or period % MINUTE:
         raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
     if start is not None and end is not None and start >= end:
         raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
     span = Between(None if start is None else start // MINUTE * MINUTE, end)
-    resolved = job_filters.resolve(store, family, filters, span)
-    if resolved is None:
-        return iter(())
-    return _periods(store.minutes(MinuteSelection(metric, level, resolved, by, span)), by, period)
+    if family.name == "counters" and {*filters, *by} - set(family.dimensions):
+        selection = counters.resolve(store, family, metric, filters, by, span)
+    else:
+        facts = job_filters.facts_of(family)
+        level = _coarsest_level(family, [*("job" if name in facts else name for name in filters), *by])
+        resolved = job_filters.resolve(store, family, filters, span)
+        selection = None if resolved is None else MinuteSelection(metric, level, resolved, by, span)
+    return iter(()) if selection is None else _periods(store.minutes(selection), by, period)
 
 
 def describe(metric: str) -> tuple[Family, Metric]:

@@ -97,6 +97,6 @@ FAMILIES = (
         "counters",
         ("cluster", "ads", "group_by", "key1", "key2", "key3"),
         {},
-        open_description="A site's own counter. The keys are the values of the attributes that group_by lists",
+        open_description="A site's own counter. Each attribute in its group_by is also a dimension",
     ),
 )
