@@ -1,6 +1,7 @@
 """Polls a live pool: its collector for slots, daemons and accounts, then each schedd for jobs."""
 
 import importlib.util
+import logging
 import time
 import uuid
 from collections.abc import Generator, Iterator
@@ -17,6 +18,8 @@ from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, SLOTS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BatchscopeError, Unavailable, WrongUsage
 from batchscope.schemas.stream import Idle, Item, Position, SavedPosition, Source
+
+log = logging.getLogger(__name__)
 
 # When a schedd or the collector restarts, the schedd is unlisted for a while, and its jobs have not gone.
 UNLISTED_GRACE_SECONDS = 600
@@ -38,14 +41,18 @@ def poll(settings: Settings, saved: SavedPosition, *, once: bool) -> Source:
         started = time.time()
         # Polls keep to the clock, so that no drift leaves a minute without one.
         due = started - started % settings.poll_seconds + settings.poll_seconds
-        yield from _one_poll(settings, settings.pool, started, due, last_listed)
+        deadline = started + settings.poll_seconds if once else due
+        yield from _one_poll(settings, settings.pool, started, due, deadline, last_listed)
         yield Position(key, msgspec.json.encode(last_listed).decode())
         if once:
             return
         yield Idle(min(max(due - time.time(), 0), settings.poll_seconds))
 
 
-def _one_poll(settings: Settings, pool: str, started: float, due: float, last_listed: dict[str, int]) -> Iterator[Item]:
+def _one_poll(
+    settings: Settings, pool: str, started: float, due: float, deadline: float, last_listed: dict[str, int]
+) -> Iterator[Item]:
+    """Further attempts end by `deadline`. Points hold until `due`, so a late next poll leaves a gap in graphs."""
     of_collector, of_schedds = _sections(settings)
     this = spool.Poll(settings.cluster, uuid.uuid4().hex, int(started), [*of_schedds, *of_collector])
     began, timeout = time.monotonic(), settings.poll_timeout_seconds
@@ -62,6 +69,7 @@ def _one_poll(settings: Settings, pool: str, started: float, due: float, last_li
     # None until the collector has answered.
     wanted: list[Query] | None = None
     for attempt in range(1, settings.poll_attempts + 1):
+        failures: list[DeadLetter] = []
         if wanted is None:
             listing = yield from list_schedds(replace(of_pool, timeout_seconds=timeout))
             for section in of_schedds:
@@ -69,7 +77,7 @@ def _one_poll(settings: Settings, pool: str, started: float, due: float, last_li
             if isinstance(listing, str):
                 for section in of_collector:
                     this.note_reply(section, pool, listing)
-                yield _failure(f"collector {pool}", listing)
+                failures.append(_failure(f"collector {pool}", listing))
             else:
                 wanted = [replace(of_pool, subject=section) for section in of_collector]
                 for section in of_schedds:
@@ -81,10 +89,16 @@ def _one_poll(settings: Settings, pool: str, started: float, due: float, last_li
                         for at in listing.values()
                     ]
         if wanted is not None:
-            wanted = yield from _ask(this, [replace(query, timeout_seconds=timeout) for query in wanted])
+            wanted = yield from _ask(this, [replace(query, timeout_seconds=timeout) for query in wanted], failures)
         elapsed = time.monotonic() - began
-        timeout = min(timeout, int(settings.poll_seconds - elapsed - settings.poll_retry_seconds))
+        timeout = min(timeout, int(deadline - started - elapsed - settings.poll_retry_seconds))
         again = wanted != [] and attempt < settings.poll_attempts and timeout > 0
+        for failure in failures:
+            # A poll that a later attempt completes has not failed.
+            if again:
+                log.warning("%s Trying again.", failure)
+            else:
+                yield failure
         # What has answered is published now, and does not wait for another attempt at the rest.
         yield this.manifest(
             metrics=settings.pool_sections, duration_seconds=elapsed, next_poll_at=int(due), provisional=again
@@ -105,8 +119,8 @@ def _sections(settings: Settings) -> tuple[list[str], list[str]]:
     return of_collector, [JOB_SETS] if on & {"jobs", "slots"} else []
 
 
-def _ask(this: spool.Poll, wanted: list[Query]) -> Generator[Item, None, list[Query]]:
-    """Returns the queries that failed."""
+def _ask(this: spool.Poll, wanted: list[Query], failures: list[DeadLetter]) -> Generator[Item, None, list[Query]]:
+    """Returns the queries that failed, and adds the causes to `failures`."""
     failed = []
     with closing(queries.answers(wanted)) as answers:
         for answer in answers:
@@ -119,7 +133,7 @@ def _ask(this: spool.Poll, wanted: list[Query]) -> Generator[Item, None, list[Qu
                 failed.append(query)
                 is_schedd = query.subject in (JOBS, JOB_SETS)
                 place = f"schedd {query.daemon}" if is_schedd else f"{query.subject} of collector {query.daemon}"
-                yield _failure(place, answer.failure)
+                failures.append(_failure(place, answer.failure))
             else:
                 yield from this.chunks(answer.output)
     return failed

@@ -115,6 +115,7 @@ def test_another_attempt_completes_the_poll_and_the_rest_does_not_wait_for_it(li
         os.kill(schedd, signal.SIGCONT)
     assert ups(first) == {"schedds": 0, "collectors": 1} and "slots.Static.totals.Cpus" in points_of(first)
     whole = first + drain(source)
+    assert not only(DeadLetter, whole)
     assert ups(whole) == {"schedds": 1, "collectors": 1} and points_of(whole)["jobs.totals.held.totals.count"] == 7
 
 
@@ -173,3 +174,17 @@ def test_a_collector_that_is_down_gets_one_line_and_polling_goes_on(live):
     assert event.manifest.sections[0].failure and ups(items) == {"collectors": 0}
     assert 0 <= next(source).seconds <= 60
     source.close()
+
+
+def test_attempts_do_not_delay_a_poll_that_is_due_soon(live):
+    due = time.time() + 100
+    about_an_hour = due / (due // 3600)
+    settings = Settings(
+        pool=f"127.0.0.1:{free_port()}", poll_seconds=about_an_hour, poll_attempts=2, poll_retry_seconds=200
+    )
+    for once in (False, True):
+        source = pool.poll(settings, lambda _: None, once=once)
+        while not isinstance(item := next(source), PollEvent):
+            time.sleep(item.seconds if isinstance(item, Idle) else 0)
+        source.close()
+        assert item.manifest.provisional is once
