@@ -191,19 +191,12 @@ def _is_dagman(ad: ClassAd) -> bool:
     return "condor_dagman" in (ad.text("cmd") or "") or ad.integer("dag_nodestotal") is not None
 
 
-def _items(ad: ClassAd, name: str) -> list[str]:
-    """Of comma-separated text, or of a list."""
-    value = ad.value(name)
-    items = value.split(",") if type(value) is str else value if type(value) is list else ()
-    return [item.strip()[:MAX_NAME_LENGTH] for item in items if type(item) is str and item.strip()]
-
-
 def _wishes(ad: ClassAd, home_site: str | None) -> tuple[tuple[str, ...], str | None]:
     """The sites and the usage model that an idle job waits for."""
-    models = set(_items(ad, "desired_usage_model"))
+    models = set(ad.items("desired_usage_model"))
     if not models:
         return (), None
-    sites = tuple(dict.fromkeys(_items(ad, "desired_sites")))
+    sites = tuple(dict.fromkeys(ad.items("desired_sites")))
     if sites and home_site and home_site not in sites:
         models -= HOME_MODELS
     return sites[:MAX_ITEMS], "_".join(sorted(models))[:MAX_NAME_LENGTH] or "impossible"

@@ -5,8 +5,8 @@ from batchscope.producers.condor.classads import ClassAd
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOBS, SLOTS
 
-HISTORY = "history ads (jobs without ServerTime)"
-INCOMPLETE = "ads without MyType, an id or a time"
+UNDATED = "queued jobs without a ServerTime in Unix seconds"
+INCOMPLETE = "ads without MyType, an id or a time in Unix seconds"
 
 
 def place(ad: ClassAd, settings: Settings) -> spool.Placed | str:
@@ -15,7 +15,7 @@ def place(ad: ClassAd, settings: Settings) -> spool.Placed | str:
     if kind in ("Job", None) and ad.integer("clusterid") is not None and ad.integer("procid") is not None:
         reported_at = ad.time("servertime")
         if reported_at is None:
-            return HISTORY
+            return UNDATED
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
         return JOBS, schedd, headers.job(ad, schedd, reported_at, headers.Rules.of(settings))
     # condor_userprio writes no MyType.

@@ -283,3 +283,10 @@ print(len(jobs), sum(job.request_memory_bytes is None for job in jobs))
     text = queue.read_text()
     assert done.stdout == f"{text.count('ServerTime = ')} {text.count('RequestMemory = ifThenElse')}\n"
     assert len(done.stderr.splitlines()) == 1 and "unevaluated" in done.stderr
+
+
+def test_a_queue_with_times_in_milliseconds_is_told_so(tmp_path):
+    job = {"MyType": "Job", "ClusterId": 1, "ProcId": 0, "JobStatus": 2, "ServerTime": 1_700_000_000_000}
+    (tmp_path / "queue.json").write_text(json.dumps([job]))
+    [letter] = read(tmp_path / "queue.json")
+    assert "1 queued jobs without a ServerTime in Unix seconds" in letter.reason
