@@ -11,6 +11,9 @@ from batchscope.schemas.errors import WrongUsage
 
 Once = Annotated[bool, Option("-1", "--once", help="Poll once and exit.")]
 
+# Fifemon has these built in, and a site's dashboards read the paths that they give.
+DEFAULTS = {"sites_by_resource": ("FNAL",), "home_site": "Fermigrid", "poll_attempts": 4, "poll_retry_seconds": 30}
+
 
 def fifemon(
     files: Annotated[list[Path], Argument(metavar="CONFIG...", help="Fifemon's INI files. Later ones override.")],
@@ -28,7 +31,7 @@ def fifemon(
     from batchscope.embedded.fifemon.ini import Ini
     from batchscope.embedded.fifemon.records import Records
 
-    others = options.start_service(config, elasticsearch=elasticsearch)
+    others = options.start_service(config, DEFAULTS, elasticsearch=elasticsearch)
     configured = probe.configure(Ini(files), others, test=test, once=once)
     records = None
     if others.elasticsearch:
@@ -54,7 +57,8 @@ def _record_script(section: Literal["jobs", "slots"], script: str) -> Callable[.
         from batchscope.embedded.fifemon.records import Printer, Records
         from batchscope.runtime.pump import pump
 
-        settings = options.start_service(config, pool=pool, poll_seconds=interval, log_level="debug" if debug else None)
+        log_level = "debug" if debug else None
+        settings = options.start_service(config, DEFAULTS, pool=pool, poll_seconds=interval, log_level=log_level)
         records = Records(settings, {section: ("--constraint", constraint)})
         pump([records.polls(once=once)], Printer(records), settings.publish_seconds)
         options.finish(service=not once)

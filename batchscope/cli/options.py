@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,11 +44,11 @@ def group(description: str) -> Typer:
     )
 
 
-def start(config: Path | None, **flags: object) -> "Settings":
+def start(config: Path | None, defaults: Mapping[str, object] | None = None, /, **flags: object) -> "Settings":
     """Load the settings and turn on logging."""
     from batchscope.runtime import logs, settings
 
-    loaded = settings.load(config, **flags)
+    loaded = settings.load(config, defaults, **flags)
     logs.configure(loaded.log_level)
     return loaded
 
@@ -59,12 +60,12 @@ def start_reading(config: Path | None, data: Path | None, elasticsearch: str | N
     return start(config, data=data, elasticsearch="" if data else elasticsearch, **flags)
 
 
-def start_service(config: Path | None, **flags: object) -> "Settings":
+def start_service(config: Path | None, defaults: Mapping[str, object] | None = None, /, **flags: object) -> "Settings":
     """As `start`, for a command that finishes the work in hand on SIGTERM or Ctrl-C."""
     from batchscope.runtime import lifecycle
 
     lifecycle.stop_on_signals()
-    return start(config, **flags)
+    return start(config, defaults, **flags)
 
 
 def finish(service: bool) -> None:

@@ -12,6 +12,7 @@ import msgspec
 
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
+from batchscope.runtime.settings.gpu import GpuSettings
 from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
@@ -32,6 +33,7 @@ class Settings(
     SinkSettings,
     InfluxSettings,
     CondorSettings,
+    GpuSettings,
     HistorySettings,
     HostSettings,
     SlurmSettings,
@@ -41,10 +43,10 @@ class Settings(
     pass
 
 
-def load(config: Path | None = None, **flags: object) -> Settings:
-    """The settings in force. A flag that is None was not given."""
+def load(config: Path | None = None, defaults: Mapping[str, Any] | None = None, /, **flags: object) -> Settings:
+    """The settings in force. `defaults` are a command's own. A flag that is None was not given."""
     types = get_type_hints(Settings, include_extras=True)
-    values = {}
+    values = dict(defaults or {})
     for place, name, value in _given(config, flags):
         if name not in types:
             close = difflib.get_close_matches(name, types, n=1)

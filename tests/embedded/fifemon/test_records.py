@@ -160,3 +160,9 @@ def test_the_scripts_print_a_live_pool(condor_pool, prefix):
     constraint = 'SlotType == "Partitionable"'
     names = condor_pool.run("condor_status", "-constraint", constraint, "-af", "Name").stdout.split()
     assert sorted(slot["Name"] for slot in printed("fifemon-slots", constraint)) == sorted(names) != []
+
+
+@pytest.mark.parametrize(("env", "site"), [({}, "GPGrid"), ({"BATCHSCOPE_SITES_BY_RESOURCE": "[]"}, "FNAL")])
+def test_fermilabs_rules_stay_on_until_they_are_turned_off(condor_pool, env, site):
+    printed = batchscope("fifemon-slots", "-1", "--pool", condor_pool.address, env=condor_pool.env() | env).stdout
+    assert {json.loads(line)["GLIDEIN_Site"] for line in printed.splitlines()} == {site}
