@@ -4,6 +4,7 @@ The session's servers are shared by all tests, and may be a site's own: name eve
 stop them. A test that stops or reconfigures a server starts its own with `start_server`.
 """
 
+import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -149,3 +150,10 @@ def fail_skip_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"nothing may be skipped when CI=true. {reason}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def log_level_as_found() -> Iterator[None]:
+    """A command that runs inside the test process sets it, which would change what later tests capture."""
+    yield
+    logging.getLogger("batchscope").setLevel(logging.NOTSET)

@@ -30,7 +30,7 @@ class Node:
             "cpu_load_percent": 100 * psutil.getloadavg()[0] / (os.cpu_count() or 1),
             "memory_used_percent": 100 * (1 - memory.available / memory.total),
             **self._space(),
-            **_rates("network_receive", "network_send", self._network, network, now - self._read_at),
+            **_rates("network_received", "network_sent", self._network, network, now - self._read_at),
             **_rates("disk_read", "disk_write", self._storage, storage, now - self._read_at),
         }
         # The kernel's count of I/O wait can go backwards.
