@@ -1,6 +1,7 @@
 """Reads processes straight from /proc, at a fraction of the cost of a psutil.Process each."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,6 +91,15 @@ class Procfs:
     def started_by_root(self, pid: int) -> bool:
         """By the real user id, as the schedulers' daemons change their effective one."""
         return b"\nUid:\t0\t" in (self.read(pid, "status") or b"")
+
+    def open_files(self, pid: int) -> list[str]:
+        """Empty if it has gone. Raises PermissionError."""
+        names = []
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for descriptor in Path(self.root, str(pid), "fd").iterdir():
+                with suppress(FileNotFoundError):
+                    names.append(str(descriptor.readlink()))
+        return names
 
     def environment(self, pid: int) -> dict[str, str] | None:
         content = self.read(pid, "environ", 2**20)

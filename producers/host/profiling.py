@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from batchscope.producers.host.procfs import Identity, Process, Procfs
+from batchscope.producers.slurm.config import parser
 
 # Where packages, a build from source and a node without configuration files of its own keep slurm.conf.
 FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf", "/var/spool/slurmd/conf-cache")
-MAX_INCLUDE_DEPTH = 8
+SRUN_STEP = re.compile(rb"slurmstepd: \[\d+\.\d")
 FIX = "Run the agent as root, or set host_slurm_usage to always or never."
 
 
@@ -21,25 +22,40 @@ class Profiling:
         self._procfs = procfs
         self._asked: set[Identity] = set()
         try:
-            self._possible, self._profiled = _configured(procfs, stepd, _named_conf(procfs, slurmd))
+            self._plugin, self._profiled = _configured(procfs, stepd, _named_conf(procfs, slurmd))
         except OSError:
-            self._possible = self._profiled = True
+            self._plugin, self._profiled = "", True
             warn(f"Slurm's configuration cannot be read and it may profile jobs, so their own use is left out. {FIX}")
 
-    def covers(self, tasks: Iterable[Process]) -> bool:
-        if self._possible and not self._profiled:
-            running = {task.identity for task in tasks}
-            for pid, _ in running - self._asked:
-                # sbatch and srun pass --profile on in this variable.
-                environment = self._procfs.environment(pid)
-                if environment is not None:
-                    self._profiled |= _has_tasks(environment.get("SLURM_PROFILE", ""))
-                elif self._procfs.read(pid, "cmdline"):
-                    # Forbidden, as it has not ended.
-                    self._profiled = True
-                    self._warn(f"Other users' Slurm jobs may be profiled, so their own use is left out. {FIX}")
-            self._asked = running
+    def covers(self, steps: Mapping[Process, Sequence[Process]]) -> bool:
+        """`steps` has the tasks of each slurmstepd. A step is asked once, when its tasks have started."""
+        if self._plugin and not self._profiled:
+            started = {stepd.identity: tasks[0] for stepd, tasks in steps.items() if tasks}
+            try:
+                self._profiled = any(
+                    self._is_profiled(pid, started[pid, at]) for pid, at in started.keys() - self._asked
+                )
+            except PermissionError:
+                self._profiled = True
+                self._warn(f"Slurm jobs that may be profiled cannot be examined, so their own use is left out. {FIX}")
+            self._asked = set(started)
         return self._profiled
+
+    def _is_profiled(self, stepd: int, task: Process) -> bool:
+        if not SRUN_STEP.match(self._procfs.read(stepd, "cmdline") or b""):
+            # sbatch passes --profile on in this variable.
+            environment = self._procfs.environment(task.pid)
+            if environment is None and self._procfs.read(task.pid, "cmdline"):
+                raise PermissionError  # as it has not ended
+            return _has_tasks((environment or {}).get("SLURM_PROFILE", ""))
+        # srun does not, so the only sign is the file that slurmstepd writes.
+        if self._plugin == "hdf5":
+            return any(name.endswith(".h5") for name in self._procfs.open_files(stepd))
+        self._warn(
+            "A node cannot tell whether srun was given --profile, so the own use of jobs that call srun is left out. "
+            "Add Task to ProfileInfluxDBDefault, or set host_slurm_usage to always."
+        )
+        return True
 
 
 def _named_conf(procfs: Procfs, slurmd: Process | None) -> str | None:
@@ -52,18 +68,20 @@ def _named_conf(procfs: Procfs, slurmd: Process | None) -> str | None:
     return os.environ.get("SLURM_CONF")
 
 
-def _configured(procfs: Procfs, stepd: Process, named: str | None) -> tuple[bool, bool]:
-    """Whether there is a profile plugin, and whether it profiles tasks unasked."""
+def _configured(procfs: Procfs, stepd: Process, named: str | None) -> tuple[str, bool]:
+    """The profile plugin, if there is one, and whether it profiles tasks unasked."""
     # Through slurmstepd's root, an agent in a container sees the node's files.
     root = Path(procfs.root, str(stepd.pid), "root")
     if not _readable(root):
         root = Path("/")
     paths = [root / path.lstrip("/") for path in ([named] if named else [f"{at}/slurm.conf" for at in FOLDERS])]
     path = next(filter(_readable, paths), paths[0])
-    plugin = _keys(path, root).get("acctgatherprofiletype", "none").rpartition("/")[2]
+    conf = parser.read(path, root=root)
+    plugin = _value(conf, "acctgatherprofiletype").rpartition("/")[2]
     if plugin in ("none", ""):
-        return False, False
-    return True, _has_tasks(_keys(path.with_name("acct_gather.conf"), root).get(f"profile{plugin}default", ""))
+        return "", False
+    gather = parser.read(path.with_name("acct_gather.conf"), parser.cluster_name(conf), root)
+    return plugin, _has_tasks(_value(gather, f"profile{plugin}default"))
 
 
 def _readable(path: Path) -> bool:
@@ -74,19 +92,14 @@ def _readable(path: Path) -> bool:
     return True
 
 
-def _keys(path: Path, root: Path, depth: int = 0) -> dict[str, str]:
-    """Keys and values in lower case."""
-    if depth > MAX_INCLUDE_DEPTH:
-        raise OSError(f"{path} includes itself")
-    keys: dict[str, str] = {}
-    for line in path.read_text(errors="replace").replace("\\\n", "").splitlines():
-        text = line.partition("#")[0].strip()
-        if include := re.fullmatch(r"include\s+(\S+)", text, re.IGNORECASE):
-            name = include[1].replace("%c", keys.get("clustername", "%c"))
-            keys |= _keys(root / name.lstrip("/") if name.startswith("/") else path.parent / name, root, depth + 1)
-        elif "profile" in text.lower() or "clustername" in text.lower():
-            keys.update(re.findall(r'(\w+)\s*=\s*"?([^\s"]*)', text.lower()))
-    return keys
+def _value(file: parser.ConfFile, key: str) -> str:
+    """The key's last value, in lower case. Raises OSError if a part that could hold it is unread."""
+    if file.findings or not _readable(file.path):
+        raise OSError(f"{file.path} cannot be read in full")
+    # Most of a large slurm.conf is nodes and partitions.
+    lines = (line for line in file.lines if key in line.text.lower())
+    values = [pair.value for line in lines for pair in parser.settings_of(line)[0] if pair.key.lower() == key]
+    return values[-1].lower() if values else ""
 
 
 def _has_tasks(profiles: str) -> bool:

@@ -88,7 +88,7 @@ class Jobs:
         if job not in self._profiling:
             slurmd = next((process for process in scan.processes.values() if process.name == DAEMON_OF[STEPD]), None)
             self._profiling[job] = Profiling(self._procfs, supervisors[0], slurmd, self._warn)
-        return not self._profiling[job].covers(task for stepd in supervisors for task in scan.tasks(stepd))
+        return not self._profiling[job].covers({stepd: scan.tasks(stepd) for stepd in supervisors})
 
     def _measure(self, job: Job, scan: Scan, supervisors: Sequence[Process]) -> dict[str, float]:
         if job not in self._meters:

@@ -65,6 +65,8 @@ class ConfFile:
     """A file together with those that it includes."""
 
     path: Path
+    # Where the absolute paths of its includes start.
+    root: Path
     lines: list[Line] = field(default_factory=list)
     # Loops, and files that could not be read.
     findings: list[Finding] = field(default_factory=list)
@@ -75,9 +77,9 @@ class ConfFile:
         return Correction(self.path, range(0), _pair(key, value))
 
 
-def read(path: Path, cluster: str = "") -> ConfFile:
+def read(path: Path, cluster: str = "", root: Path = Path("/")) -> ConfFile:
     """Read a file and its includes, in which `%c` stands for the cluster. A file that does not exist is empty."""
-    file = ConfFile(path)
+    file = ConfFile(path, root)
     if os.path.lexists(path):
         _read_into(file, path, cluster, ())
     return file
@@ -125,12 +127,13 @@ def _read_into(file: ConfFile, path: Path, cluster: str, including: tuple[str, .
 
 
 def _included(file: ConfFile, line: Line, name: str) -> list[Path]:
-    folder = line.path.parent
+    is_absolute = name.startswith("/")
+    folder, name = file.root if is_absolute else line.path.parent, name.lstrip("/")
     target = folder / name
-    found = sorted(folder / match for match in glob.glob(name, root_dir=folder))  # noqa: PTH207 (may be absolute)
+    found = sorted(folder / match for match in glob.glob(name, root_dir=folder))  # noqa: PTH207 (any pattern is valid)
     if found:
         return found
-    if Path(name).is_absolute() and not os.path.lexists(target.parent):
+    if is_absolute and not os.path.lexists(target.parent):
         # The files may be a copy from another machine.
         file.complete = False
         cause = f"{target.parent} is not on this machine, so {target.name} was not checked"

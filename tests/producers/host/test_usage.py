@@ -105,6 +105,8 @@ def test_a_shared_cgroup_is_not_charged_to_the_job(node):
         ("auto", HDF5, "", "SLURM_PROFILE=All\0", False),
         ("auto", "AcctGatherProfileType=acct_gather_profile/influxdb", "ProfileInfluxDBDefault=ALL", "", False),
         ("auto", "Include acct_gather.conf", HDF5 + "ProfileHDF5Default=Task", "", False),
+        ("auto", "Include acct_*.conf", HDF5 + "ProfileHDF5Default=Task", "", False),
+        ("auto", "Include /etc/slurm/acct_gather.conf", HDF5 + "ProfileHDF5Default=Energy", "", True),
         ("auto", "Include missing.conf", "", "", False),
         ("always", HDF5, "ProfileHDF5Default=Task", "", True),
         ("never", "", "", "", False),
@@ -116,6 +118,24 @@ def test_a_job_that_slurm_profiles_is_listed_without_its_own_use(tmp_path, setti
     node.process(11, "work", 10, cpu=1, environ=environ)
     assert bool(node.sample()["7"]) == reported
     assert bool(node.warnings) == ("missing" in conf)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "open_file", "reported"),
+    [
+        ("hdf5", "/shared/profile/alice/7_0_node01.h5", False),
+        ("hdf5", "/var/log/slurmd.log", True),
+        ("influxdb", "/var/log/slurmd.log", False),
+        ("none", "/var/log/slurmd.log", True),
+    ],
+)
+def test_a_step_that_srun_profiles_has_nothing_in_its_environment(node, plugin, open_file, reported):
+    node.stepd(10, "7.0", f"AcctGatherProfileType=acct_gather_profile/{plugin}")
+    node.process(11, "work", 10, cpu=1)
+    (node.folder / "proc/10/fd").mkdir()
+    (node.folder / "proc/10/fd/6").symlink_to(open_file)
+    assert bool(node.sample()["7"]) == reported
+    assert bool(node.warnings) == (plugin == "influxdb")
 
 
 @pytest.mark.parametrize("given", [{"cmdline": "slurmd\0-Df\0/opt/s.conf\0"}, {"environ": "SLURM_CONF=/opt/s.conf\0"}])
