@@ -4,13 +4,18 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Generator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+
+from msgspec import structs
 
 from batchscope.producers.slurm.jobs import commands, counts, listings
 from batchscope.producers.slurm.jobs.facts import Kind, Listing
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.dead_letters import refusal
+from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput, Unavailable
+from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, SlurmJobBatch
 from batchscope.schemas.statistics import MINUTE
 from batchscope.schemas.stream import Idle, Position, SavedPosition, Source
 
@@ -19,6 +24,8 @@ log = logging.getLogger(__name__)
 DAY = 86400
 # A run's end reaches the database a little later, so each poll reads this much again.
 OVERLAP_SECONDS = 600
+# Even a job that has not changed is sent this often, which restores a document that was deleted.
+REFRESH_SECONDS = 3600
 _NO_ACCOUNTING = "accounting storage is disabled"
 
 
@@ -54,12 +61,41 @@ def poll(settings: Settings, saved: SavedPosition, *, once: bool) -> Source:
         yield Idle(max(0.0, (began // MINUTE + 1) * MINUTE + 1 - time.time()))
 
 
+class _Sent:
+    """A command's last listing, so that a long queue of waiting jobs is not stored again each minute."""
+
+    def __init__(self) -> None:
+        self._records: set[tuple[object, ...]] = set()
+        self._unfinished: set[tuple[str, int | None]] = set()
+        self._whole_at = 0
+
+    def news(self, listing: Listing, now: int) -> Listing:
+        records, self._records = self._records, set(map(structs.astuple, listing.jobs))
+        # Only a whole queue tells the store that a run has left it before its end was seen.
+        has_lost_one = listing.kind == "queue" and not self._unfinished <= set(map(_run, listing.jobs))
+        self._unfinished = {_run(job) for job in listing.jobs if job.state in UNFINISHED}
+        if has_lost_one or not 0 <= now - self._whole_at < REFRESH_SECONDS:
+            self._whole_at = 0 if listing.faults else now
+            return listing
+        jobs = [job for job in listing.jobs if _is_using_time(job) or structs.astuple(job) not in records]
+        return replace(listing, kind="some jobs", jobs=jobs)
+
+
+def _run(job: SlurmJob) -> tuple[str, int | None]:
+    return job.id, job.submitted_at
+
+
+def _is_using_time(job: SlurmJob) -> bool:
+    return job.started_at is not None and job.ended_at is None
+
+
 class _Poller:
     def __init__(self, settings: Settings, saved: SavedPosition) -> None:
         self._settings = settings
         self._saved = saved
         # A position is saved some time after it is yielded.
         self._yielded: dict[str, str] = {}
+        self._sent = defaultdict[str, _Sent](_Sent)
 
     def queue(self) -> Source:
         return self._snapshot(commands.SQUEUE, "queue")
@@ -76,14 +112,14 @@ class _Poller:
         while start < now:
             end = min(start + DAY, now)
             listing = yield from self._ask(commands.sacct(start, end), "accounting")
-            yield from listings.records(listing, "sacct", self._settings.cluster, now)
+            yield from self._records(listing, "sacct", now)
             yield self._advance(key, str(end))
             start = end
 
     def _snapshot(self, command: list[str], kind: Kind) -> Source:
         key, now = self._key(command[0]), int(time.time())
         listing = yield from self._ask(command, kind)
-        yield from listings.records(listing, command[0], self._settings.cluster, now)
+        yield from self._records(listing, command[0], now)
         last = json.loads(self._position(key) or "{}")
         # After a restart within the minute, a job that has changed state would be counted in both.
         if last.get("minute") == now // MINUTE:
@@ -92,6 +128,9 @@ class _Poller:
         yield from counts.batches(family, counted, self._settings.cluster, now)
         present = [series for series, values in counted.items() if any(values.values())]
         yield self._advance(key, json.dumps({"minute": now // MINUTE, "series": present}))
+
+    def _records(self, listing: Listing, command: str, now: int) -> Iterator[SlurmJobBatch | DeadLetter]:
+        return listings.records(self._sent[command].news(listing, now), command, self._settings.cluster, now)
 
     def _ask(self, command: list[str], kind: Kind) -> Generator[Idle, None, Listing]:
         output = yield from commands.run(command, self._settings.slurm_jobs_timeout_seconds)

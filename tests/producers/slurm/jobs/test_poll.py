@@ -3,15 +3,17 @@
 import json
 import time
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
-from batchscope.producers.slurm.jobs.poll import OVERLAP_SECONDS, poll
+from batchscope.producers.slurm.jobs.poll import OVERLAP_SECONDS, REFRESH_SECONDS, poll
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.stream import Position
+from batchscope.schemas.stream import Idle, Position
 from tests.support.condor import drain, only
-from tests.support.slurm_jobs import LISTINGS, counts_in, jobs_in
+from tests.support.slurm_jobs import LISTINGS, counts_in, jobs_in, stored
+from tests.support.stores import sqlite_store
 
 
 @pytest.fixture
@@ -49,6 +51,35 @@ def test_a_vanished_series_is_zeroed_once_across_restarts(install):
     second = once(a_minute_earlier(first))
     assert counts_in(second, "queue.jobs", "user", "state")["bob", "running"] == 0
     assert counts_in(once(a_minute_earlier(second)), "queue.jobs", "user", "state") == {("alice", "pending"): 5}
+
+
+def test_a_waiting_job_is_sent_again_only_when_something_calls_for_it(install, monkeypatch):
+    clock = SimpleNamespace(time=lambda: now)
+    monkeypatch.setattr("batchscope.producers.slurm.jobs.poll.time", clock)
+    source, now = poll(Settings(), {}.get, once=False), 1798195021
+
+    def after(seconds, edit=""):
+        nonlocal now
+        now += seconds
+        install("squeue", f"sed '{edit}' '{LISTINGS}/squeue.running.txt'")
+        items = []
+        while not (isinstance(item := next(source), Idle) and item.seconds == 60):
+            items.append(item)
+        return items
+
+    running = {"501", "502", "503", "505", "508"}
+    first, second, renamed, gone = after(0), after(60), after(60, "s/held$/renamed/"), after(60, "/^507/d")
+    assert jobs_in(first).keys() == running | {"504", "506", "507"}
+    assert jobs_in(second).keys() == running
+    assert counts_in(second, "queue.jobs", "user", "state")["alice", "pending"] == 5
+    assert jobs_in(renamed).keys() == running | {"506"}
+    with sqlite_store() as store:
+        runs = stored(store, first, second, renamed)
+        assert [runs[job, 0]["status"] for job in ("506", "507")] == ["pending", "pending"]
+        assert runs["501", 0]["wall_seconds"] == 1798195141 - 1798194976
+        runs = stored(store, gone)
+        assert [runs[job, 0]["status"] for job in ("506", "507")] == ["pending", "unknown"]
+    assert "506" in jobs_in(after(REFRESH_SECONDS, "/^507/d"))
 
 
 def test_sacct_goes_on_from_its_position(install, tmp_path):
