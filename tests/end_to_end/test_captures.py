@@ -12,14 +12,24 @@ from tests.support import captures
 from tests.support.minutes import LEVELS, LOWEST, assert_same, direct
 from tests.support.processes import eventually
 from tests.support.reading import command, query, render, search
+from tests.support.slurm_jobs import LISTINGS
 
 TASK_METRICS = (*captures.AMOUNTS, *captures.LEVELS, "task.cpu_cores")
+NODE_METRICS = ("node.power_watts", "node.lustre_reads_per_second")
 QUERIED_LEVELS = (*LEVELS, ("cluster", "instance"), ("cluster", "job", "step"))
 LEAVES = ("count", "min", "max", "sum", "total")
 FIFEMON_COUNTS = re.compile(
     r"jobs\.(totals|users\.(alice|bob)|experiments\.(nova|dune)\.totals)\.(idle|running|held)\.totals\.count"
     r"|slots\.Static\.Unclaimed\.NumSlots"
 )
+
+
+def queried(store, metrics, level):
+    return {
+        (tuple(row[name] for name in level), row["time"], metric): tuple(map(row.get, LEAVES))
+        for metric in metrics
+        for row in query(store, metric, "--by", ",".join(level))
+    }
 
 
 class Inputs:
@@ -29,25 +39,27 @@ class Inputs:
         every = sorted((*shared.glob("slurm/profile/*/*.h5"), *shared.glob("slurm/slurm-26.05/profile/*/*.h5")))
         self.profiles = [path for path in every if path.name != "106_0_node01.h5"]
         self.ads = [shared / "condor/queue.long", shared / "condor/startd.json"]
+        self.sacct = LISTINGS / "sacct.finished.txt"
         self.workload = shared / "rocm/mi325x-torch-matmul"
 
     @cached_property
     def samples(self):
         return captures.task_samples(self.profiles, self.cluster)
 
+    @cached_property
+    def node_samples(self):
+        return captures.node_samples(self.profiles, self.cluster)
+
     def produce(self, site, profiles=None):
-        site.run("produce", "slurm", *(profiles or self.profiles))
+        site.run("produce", "slurm", *(profiles or self.profiles), self.sacct)
         site.run("produce", "condor", *self.ads)
         site.run("produce", "rocm", self.workload)
 
     def check_store(self, store):
         for level in QUERIED_LEVELS:
-            found = {
-                (tuple(row[name] for name in level), row["time"], metric): tuple(map(row.get, LEAVES))
-                for metric in TASK_METRICS
-                for row in query(store, metric, "--by", ",".join(level))
-            }
-            assert_same(found, direct(self.samples, [level]))
+            assert_same(queried(store, TASK_METRICS, level), direct(self.samples, [level]))
+        for level in (("cluster", "instance"), ("cluster",)):
+            assert_same(queried(store, NODE_METRICS, level), direct(self.node_samples, [level]))
 
         jobs = {(row["user"], row["status"]): row["total"] for row in query(store, "jobs.count", "--by", "user,status")}
         assert jobs == captures.jobs_by_user_and_status(self.shared / "condor/queue.json")
@@ -59,6 +71,13 @@ class Inputs:
         assert math.isclose(seconds, kernels.total() / 1e9, rel_tol=1e-9)
         shown = json.loads(command("gpu", "show", self.workload.name, "--format", "json", *store))
         assert {kernel["name"]: kernel["total_ns"] for kernel in shown["kernels"]} == kernels
+
+    def check_slurm_runs(self, documents):
+        found = [
+            ((run["job"], run["submitted_at"]), (run["user"], run["status"], run.get("wall_seconds", 0)))
+            for run in documents
+        ]
+        assert sorted(found) == sorted(captures.slurm_runs(self.sacct).items())
 
     def check_graphite(self, graphite):
         expected = direct(self.samples, [LOWEST[:1]])
@@ -102,11 +121,12 @@ def start_consumers(site):
 def check_servers(site, inputs, graphite):
     """Only once every stage has caught up, so that a number which is too high cannot hide behind a lag."""
     site.wait_until_read("process", topics.SAMPLES, topics.ADS, topics.WORKLOADS, topics.PARTIALS)
-    site.wait_until_read("elasticsearch", topics.STATISTICS, topics.ADS, topics.WORKLOAD_RESULTS)
+    site.wait_until_read("elasticsearch", topics.STATISTICS, topics.ADS, topics.SLURM_JOBS, topics.WORKLOAD_RESULTS)
     site.wait_until_read("graphite", topics.STATISTICS, topics.POOL_POINTS)
     url = site.settings.elasticsearch
     eventually(lambda: inputs.check_store(["--elasticsearch", url, "--prefix", site.prefix]), 30)
     eventually(lambda: inputs.check_graphite(graphite), 30)
+    eventually(lambda: inputs.check_slurm_runs(search(url, f"{site.prefix}-slurm-jobs-*")), 30)
     held = search(url, f"{site.prefix}-condor-jobs-*", "status:held")
     assert len(held) == 11
     assert not site.records(topics.DEAD_LETTERS)

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 import h5py
 
@@ -44,6 +45,38 @@ def _samples_of(entity, table):
             cores = sum(float(row["CPUTime"]) for row in rows) / (second - previous)
             yield Sample(entity, second, "task.cpu_cores", cores)
         previous = second
+
+
+def node_samples(paths, cluster):
+    """Power and Lustre's reads. Each step's copy is an origin of the node's one series."""
+    samples = []
+    for path in paths:
+        with h5py.File(path) as file:
+            for node, tables in file.items():
+                found = []
+                if "Energy" in tables:
+                    watts = _highest_by_second(tables["Energy"][()], "Power")
+                    found += [(second, "node.power_watts", value) for second, value in watts if value]
+                if "Filesystem" in tables:
+                    totals = _highest_by_second(tables["Filesystem"][1:], "Reads")  # Slurm starts with zeros
+                    for (then, before), (second, reads) in pairwise(totals):
+                        found.append((second, "node.lustre_reads_per_second", (reads - before) / (second - then)))
+                samples += [Sample((cluster, "", "", node, ""), *sample, path.stem) for sample in found]
+    return samples
+
+
+def _highest_by_second(table, column):
+    return sorted(dict(sorted((int(row["EpochTime"]), int(row[column])) for row in table)).items())
+
+
+def slurm_runs(sacct_text):
+    """The user, state and seconds of each run, by job and submit time."""
+    rows = csv.DictReader(sacct_text.read_text().splitlines(), delimiter="|")
+    return {
+        (row["JobIDRaw"], int(row["Submit"])): (row["User"], row["State"].split()[0].lower(), int(row["ElapsedRaw"]))
+        for row in rows
+        if row["User"]
+    }
 
 
 def jobs_by_user_and_status(queue_json):

@@ -12,7 +12,7 @@ from batchscope.schemas.statistics import StatBatch
 
 LOWEST = ("cluster", "job", "step", "instance", "task")
 LEVELS = (LOWEST, ("cluster", "job"), ("cluster",))
-GAUGES = {"task.rss_bytes", "task.vm_bytes", "task.cpu_cores"}
+GAUGES = {"task.rss_bytes", "task.vm_bytes", "task.cpu_cores", "node.power_watts", "node.lustre_reads_per_second"}
 
 
 class Sample(NamedTuple):
