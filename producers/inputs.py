@@ -1,6 +1,6 @@
 """What a command was told to read, as sources. Each source's libraries are imported only if it is wanted."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,9 @@ class Inputs:
     kinds: "Collection[Kind] | None" = None
     # The paths are folders of Slurm profiles, to be watched.
     watch: bool = False
+    # For the GPU workloads among the paths.
+    workload_name: str | None = None
+    overrides: Mapping[str, str] | None = None
     pool: bool = False
     history_files: Sequence[Path] = ()
     slurm_listener: bool = False
@@ -47,7 +50,8 @@ class Inputs:
         elif self.paths:
             from batchscope.producers import paths
 
-            yield paths.read(self.paths, settings, self.kinds or paths.KINDS)
+            kinds = self.kinds or paths.KINDS
+            yield paths.read(self.paths, settings, kinds, workload_name=self.workload_name, overrides=self.overrides)
 
     def _of_condor(self, settings: Settings, saved: SavedPosition) -> Iterator[Source]:
         if not (self.pool or self.history_files):

@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from batchscope.producers.condor import files as condor_files
 from batchscope.producers.condor.inputs import STDIN, Input
+from batchscope.producers.rocm import layouts as rocm_layouts
 from batchscope.producers.rocm import workload as rocm_workload
 from batchscope.producers.slurm import extracts as slurm_extracts
 from batchscope.producers.slurm import files as slurm_files
@@ -35,13 +36,22 @@ class Found(NamedTuple):
     kind: Kind
     name: str
     # HTCondor's files are read together, and so have no reader each.
-    content: Input | Callable[[Settings], Source]
+    # A workload is its folder.
+    content: Input | Path | Callable[[Settings], Source]
 
 
-def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KINDS) -> Source:
+def read(
+    paths: Iterable[Path],
+    settings: Settings,
+    kinds: Collection[Kind] = KINDS,
+    *,
+    workload_name: str | None = None,
+    overrides: Mapping[str, str] | None = None,
+) -> Source:
     """Everything in and below these paths, where `-` is stdin. The HTCondor files among them form one poll."""
     wanted = ", or ".join(DESCRIPTIONS[kind] for kind in kinds)
     ad_files = []
+    workloads: dict[str, Path] = {}
     for path in dict.fromkeys(paths):
         others: list[Path] = []
         found_any = False
@@ -59,6 +69,8 @@ def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KI
                 yield refusal(BadInput(name, f"it is {DESCRIPTIONS[kind]}", fix))
             elif isinstance(content, Input):
                 ad_files.append(content)
+            elif isinstance(content, Path):
+                yield from _workload(content, settings, workload_name, overrides, workloads)
             else:
                 yield from content(settings)
         if others == [path]:
@@ -72,23 +84,42 @@ def read(paths: Iterable[Path], settings: Settings, kinds: Collection[Kind] = KI
         yield from condor_files.read(ad_files, settings)
 
 
+def _workload(
+    folder: Path, settings: Settings, name: str | None, overrides: Mapping[str, str] | None, taken: dict[str, Path]
+) -> Source:
+    """Two folders of one name would silently become versions of one workload."""
+    name = rocm_workload.default_name(folder) if name is None else name
+    if (other := taken.setdefault(name, folder)).resolve() == folder.resolve():
+        yield from rocm_workload.read(folder, settings, name=name, overrides=overrides)
+    else:
+        yield refusal(BadInput(folder, f"{other} already has the name {name}", "Import it by itself, with --name."))
+
+
 def _walk(path: Path, visited: set[Path]) -> Iterator[Found | Path | DeadLetter]:
     """A path alone is a file of no known kind."""
     try:
         if path == STDIN or not path.is_dir():
             # A pipe is read only when it is named, since one that lies in a folder may never be written to.
             yield path if visited and path.exists() and not path.is_file() else _identify(path, named=not visited)
-        elif rocm_workload.recognises(path):
-            yield Found("rocm", str(path), partial(rocm_workload.read, path))
         elif path.resolve() not in visited:
             visited.add(path.resolve())
-            for child in sorted(child for child in path.iterdir() if not child.name.startswith(".")):
+            children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
+            if rocm_workload.recognises(path):
+                yield Found("rocm", str(path), path)
+                children = rocm_workload.others_in(path)
+            for child in children:
                 yield from _walk(child.absolute() if child == STDIN else child, visited)
     except OSError as error:
         yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
+    except BadInput as error:
+        yield refusal(error)
 
 
 def _identify(path: Path, named: bool) -> Found | Path | DeadLetter:
+    if rocm_layouts.is_database(path):
+        return refusal(rocm_layouts.database_refusal(path))
+    if named and rocm_layouts.is_profile([path.name.removesuffix(".gz")]) and path.is_file():
+        return refusal(BadInput(path, "it is one file of a ROCm workload", "Name its folder."))
     file = Input(path)
     head = file.head()
     if slurm_files.recognises(head):

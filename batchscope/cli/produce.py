@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from batchscope.cli import options
+from batchscope.cli import gpu_import, options
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
@@ -80,6 +80,10 @@ def slurm(
 @app.command()
 def rocm(
     paths: Annotated[list[Path], Argument(metavar="DIR...", help="Workload folders.")],
+    team: gpu_import.Team = None,
+    name: gpu_import.Name = None,
+    job: options.Job = None,
+    override: gpu_import.Override = None,
     cluster: options.Cluster = None,
     kafka: options.Kafka = None,
     prefix: options.Prefix = None,
@@ -88,8 +92,8 @@ def rocm(
     """GPU workloads of the ROCm profilers."""
     from batchscope.producers.inputs import Inputs
 
-    settings = options.start_service(config, cluster=cluster, kafka=kafka, prefix=prefix)
-    publish(settings, Inputs(paths=paths, kinds=["rocm"]))
+    settings = options.start_service(config, team=team, job=job, cluster=cluster, kafka=kafka, prefix=prefix)
+    publish(settings, Inputs(paths=paths, kinds=["rocm"], workload_name=name, overrides=gpu_import.overrides(override)))
 
 
 def publish(settings: "Settings", inputs: "Inputs") -> None:

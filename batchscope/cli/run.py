@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from batchscope.cli import options
+from batchscope.cli import gpu_import, options
 from batchscope.schemas.errors import WrongUsage
 
 
@@ -23,6 +23,9 @@ def run(
     host: Annotated[bool, Option("--host", help="Sample this machine and the jobs on it.")] = False,
     once: options.Once = False,
     job: options.Job = None,
+    team: gpu_import.Team = None,
+    name: gpu_import.Name = None,
+    override: gpu_import.Override = None,
     data: options.Data = None,
     cluster: options.Cluster = None,
     graphite: options.Graphite = None,
@@ -44,6 +47,7 @@ def run(
         history=history,
         slurm_listen=slurm_listen,
         job=job,
+        team=team,
         data=data,
         cluster=cluster,
         graphite=graphite,
@@ -57,6 +61,8 @@ def run(
     inputs = Inputs(
         paths=paths or (),
         watch=watch,
+        workload_name=name,
+        overrides=gpu_import.overrides(override),
         pool=bool(pool if named else settings.pool),
         history_files=history_file or (),
         slurm_listener=bool(slurm_listen if named else settings.slurm_listen),

@@ -1,158 +1,122 @@
-"""A workload folder as one profile. The layout is told from the headers, since the files do not name theirs."""
+"""The files of one folder as one profile. The layout is told from the headers, since the files do not name theirs."""
 
-import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from batchscope.producers.rocm import tables
-from batchscope.schemas.arrays import Floats, Integers
+from batchscope.producers.rocm import long, system, tables, vocabulary, wide
+from batchscope.producers.rocm.tables import Table
+from batchscope.schemas.dispatches import Workload
 from batchscope.schemas.errors import BadInput
 
 log = logging.getLogger(__name__)
 
 JOINED_FILE = "pmc_perf.csv"
 SYSTEM_FILE = "sysinfo.csv"
+TIMES_FILE = "timestamps.csv"
 CEILINGS_FILE = "roofline.csv"
-# A pass each. All have a column SQ_ACCUM_PREV_HIRES, which means something else in each.
-LEVEL_FILES = (
-    "SQ_IFETCH_LEVEL.csv",
-    "SQ_INST_LEVEL_LDS.csv",
-    "SQ_INST_LEVEL_SMEM.csv",
-    "SQ_INST_LEVEL_VMEM.csv",
-    "SQ_LEVEL_WAVES.csv",
-)
-NUMBER_COLUMNS = ("Dispatch_ID", "GPU_ID", "Start_Timestamp", "End_Timestamp")
-DISPATCH_COLUMNS = ("Kernel_Name", *NUMBER_COLUMNS)
-# Memory addresses, numbered by the pass that they came from.
-ADDRESS_COLUMN = re.compile(r"(obj|sig)(_\d+)?")
-
-Counters = dict[str, Integers | Floats]
-
-
-class Dispatches(NamedTuple):
-    kernel_names: list[str]
-    kernel: Integers
-    dispatch: Integers
-    gpu: Integers
-    start_ns: Integers
-    duration_ns: Floats
-    counters: Counters
+PASS_FILE = re.compile(r"results_.*\.csv")
+UNJOINED_FILE = re.compile(r"pmc_perf_\d+\.csv")
+ROCPROFV3_FILE = re.compile(r"(?P<run>(.*_)?)(counter_collection|kernel_trace|agent_info)\.csv")
+SQLITE_MAGIC = b"SQLite format 3\0"
+# A database's schema is on its first pages.
+SCHEMA_BYTES = 1 << 20
 
 
 class Profile(NamedTuple):
-    dispatches: Dispatches
-    system: dict[str, str]
-    ceilings: list[dict[str, float]]
-    content_hash: str
-    modified_ns: int
+    workload: Workload
+    # All that was read, a file of dispatches first.
+    files: list[Path]
 
 
-def is_workload(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in (JOINED_FILE, SYSTEM_FILE, "*agent_info.csv"))
-
-
-def load(folder: Path) -> Profile:
-    """Raises BadInput."""
+def files_in(folder: Path) -> dict[str, Path]:
+    """By their names without `.gz`. Where both forms lie, the plain one."""
     with tables.reading(folder):
-        present = {path.name for path in folder.iterdir()}
-    _require_wide_layout(folder, present)
-    joined = folder / JOINED_FILE
-    levels = [folder / name for name in LEVEL_FILES if name in present]
-    ceilings = [folder / CEILINGS_FILE] if CEILINGS_FILE in present else []
-    with tables.reading(joined):
-        modified_ns = joined.stat().st_mtime_ns
-    return Profile(
-        _dispatches(joined, levels),
-        _system(folder / SYSTEM_FILE),
-        [_numeric_fields(device) for path in ceilings for device in tables.records(path)],
-        _content_hash([joined, folder / SYSTEM_FILE, *levels, *ceilings]),
-        modified_ns,
-    )
+        paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), reverse=True)
+    return dict(sorted({path.name.removesuffix(".gz"): path for path in paths}.items()))
 
 
-def _require_wide_layout(folder: Path, present: set[str]) -> None:
-    if JOINED_FILE in present:
-        header = tables.header(folder / JOINED_FILE)
-        if "KernelName" in header:
-            raise _unsupported(folder, "Omniperf 1.x")
-        if "Counter_Name" in header:
-            raise _unsupported(folder, "a row per counter, from rocpd")
-        if missing := [name for name in DISPATCH_COLUMNS if name not in header]:
-            raise BadInput(folder / JOINED_FILE, f"it has no column {', '.join(missing)}", tables.FIX)
-    elif any(name.startswith("results_") for name in present):
-        raise _unsupported(folder, "a results file per pass")
-    elif any(name.endswith("agent_info.csv") for name in present):
-        raise _unsupported(folder, "rocprofv3 alone")
-    elif "pmc_perf_0.csv" in present and not tables.records(folder / "pmc_perf_0.csv"):
-        raise _no_dispatches(folder)
+def is_compute_profile(names: Collection[str]) -> bool:
+    return JOINED_FILE in names or SYSTEM_FILE in names
+
+
+def is_profile(names: Collection[str]) -> bool:
+    return is_compute_profile(names) or any(map(ROCPROFV3_FILE.fullmatch, names))
+
+
+def is_database(path: Path) -> bool:
+    if path.suffix != ".db" or not path.is_file():
+        return False
+    with tables.reading(path), path.open("rb") as file:
+        head = file.read(SCHEMA_BYTES)
+    return head.startswith(SQLITE_MAGIC) and b"rocpd_" in head
+
+
+def database_refusal(path: Path) -> BadInput:
+    fix = f"Convert it with `rocpd convert -i {path} --output-format csv -d DIR`, and give DIR."
+    return BadInput(path, "it is a rocpd database, which cannot be read as it is", fix)
+
+
+def load(folder: Path, counters: Collection[str] | None) -> Profile:
+    """Raises BadInput."""
+    files = files_in(folder)
+    passes = [path for name, path in files.items() if PASS_FILE.fullmatch(name)]
+    if JOINED_FILE in files:
+        joined = Table(files[JOINED_FILE])
+        is_long = vocabulary.COUNTER in joined.names or vocabulary.VALUE in joined.names
+        profile = _of_passes([joined], counters) if is_long else _of_wide(joined, files, counters)
+    elif passes and SYSTEM_FILE in files:
+        profile = _of_passes([Table(path) for path in passes], counters)
+    elif any(map(ROCPROFV3_FILE.fullmatch, files)):
+        return _of_rocprofv3(folder, files, counters)
     else:
-        raise BadInput(folder, f"it has no {JOINED_FILE}", "Give a workload's folder once the profiler has finished.")
+        raise _nothing_to_read(folder, files)
+    sysinfo = files.get(SYSTEM_FILE, folder / SYSTEM_FILE)
+    rooflines = [files[CEILINGS_FILE]] if CEILINGS_FILE in files else []
+    ceilings = [device for path in rooflines for device in system.ceilings(path)]
+    workload = replace(profile.workload, system=system.from_sysinfo(sysinfo), ceilings=ceilings)
+    return Profile(workload, [*profile.files, sysinfo, *rooflines])
 
 
-def _unsupported(folder: Path, layout: str) -> BadInput:
-    fix = "Profile with the CSV output of Omniperf 2 or ROCm Compute Profiler 3."
-    return BadInput(folder, f"its layout ({layout}) is not supported", fix)
+def _of_wide(joined: Table, files: dict[str, Path], counters: Collection[str] | None) -> Profile:
+    times = Table(files[TIMES_FILE]) if TIMES_FILE in files else joined
+    timed = joined if wide.has_times(joined) else times
+    levels = [Table(files[name]) for level in vocabulary.LEVELS if (name := f"{level}.csv") in files]
+    workload = wide.read(joined, timed, levels, counters)
+    if cause := times.lack(vocabulary.START, vocabulary.END):
+        log.warning("%s: %s, so the times are those of %s", times.path, cause, joined.path.name)
+    return Profile(workload, list(dict.fromkeys(table.path for table in (joined, timed, *levels))))
 
 
-def _no_dispatches(folder: Path) -> BadInput:
-    return BadInput(folder, "the workload has no dispatches", "Profile again with filters that match a kernel.")
+def _of_passes(passes: list[Table], counters: Collection[str] | None) -> Profile:
+    return Profile(long.read(passes, counters, are_passes=True), [table.path for table in passes])
 
 
-def _dispatches(joined: Path, levels: list[Path]) -> Dispatches:
-    columns = tables.columns(joined, as_text=DISPATCH_COLUMNS)
-    kernels = columns["Kernel_Name"].combine_chunks().dictionary_encode()
-    if not len(kernels):
-        raise _no_dispatches(joined.parent)
-    dispatch, gpu, starts, ends = (tables.exact_numbers(joined, name, columns[name]) for name in NUMBER_COLUMNS)
-    durations = np.array([end - start for start, end in zip(starts, ends, strict=True)], np.float64)
-    if durations.min() < 0:
-        raise BadInput(joined, f"the dispatch on line {durations.argmin() + 2} ends before it starts", tables.FIX)
-
-    counters = _counters(joined, columns)
-    for level in levels:
-        level_columns = tables.columns(level)
-        # Only its position ties a row to a dispatch.
-        if (rows := len(next(iter(level_columns.values())))) == len(kernels):
-            counters |= {f"{level.stem}/{name}": values for name, values in _counters(level, level_columns).items()}
-        else:
-            log.warning("%s: it has %d rows for %d dispatches, so it is left out", level, rows, len(kernels))
-    return Dispatches(
-        kernels.dictionary.to_pylist(),
-        kernels.indices.to_numpy().astype(np.int64),
-        np.array(dispatch, np.int64),
-        np.array(gpu, np.int64),
-        np.array(starts, np.int64),
-        durations,
-        counters,
-    )
+def _of_rocprofv3(folder: Path, files: dict[str, Path], counters: Collection[str] | None) -> Profile:
+    # A process's files share the start of their names, most often its id.
+    runs = {match["run"] for name in files if (match := ROCPROFV3_FILE.fullmatch(name))}
+    paths, agents = [], []
+    for run in sorted(runs, key=lambda run: (len(run), run)):
+        if path := files.get(f"{run}counter_collection.csv") or files.get(f"{run}kernel_trace.csv"):
+            paths.append(path)
+        if path := files.get(f"{run}agent_info.csv"):
+            agents.append(path)
+    if not paths:
+        raise tables.NoDispatches(folder)
+    workload = long.read([Table(path) for path in paths], counters, are_passes=False)
+    if not agents:
+        log.warning("%s: it has no agent_info.csv, so the GPU is unknown", folder)
+        return Profile(workload, paths)
+    return Profile(replace(workload, system=system.from_agents(agents[0], int(workload.gpu[0]))), [*paths, agents[0]])
 
 
-def _counters(path: Path, columns: Mapping[str, pa.ChunkedArray]) -> Counters:
-    names = (name for name in columns if name not in DISPATCH_COLUMNS and not ADDRESS_COLUMN.fullmatch(name))
-    return {name: values for name in names if (values := tables.numbers(path, name, columns[name])) is not None}
-
-
-def _system(path: Path) -> dict[str, str]:
-    rows = tables.records(path)
-    if not rows:
-        raise BadInput(path, "it has no row of values", tables.FIX)
-    return rows[0]
-
-
-def _numeric_fields(record: dict[str, str]) -> dict[str, float]:
-    return {name: float(text) for name, text in record.items() if tables.NUMBER.fullmatch(text)}
-
-
-def _content_hash(paths: list[Path]) -> str:
-    """Of the files that are read, so that it ignores where the folder is and what `analyze` has left in it."""
-    digest = hashlib.sha256()
-    for path in paths:
-        with tables.reading(path), path.open("rb") as file:
-            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+def _nothing_to_read(folder: Path, files: dict[str, Path]) -> BadInput:
+    if database := next(filter(is_database, files.values()), None):
+        return database_refusal(database)
+    unjoined = [path for name, path in files.items() if UNJOINED_FILE.fullmatch(name)]
+    if unjoined and all(Table(path).is_empty for path in unjoined):
+        return tables.NoDispatches(folder)
+    return BadInput(folder, f"it has no {JOINED_FILE}", "Give a workload's folder once the profiler has finished.")

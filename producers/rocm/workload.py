@@ -1,118 +1,143 @@
-"""A workload folder as events: chunks of dispatches, then a manifest."""
+"""A workload folder in memory, or as events: chunks of dispatches, then a manifest."""
 
+import hashlib
+import json
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
-from batchscope.producers.rocm import clock, layouts
-from batchscope.producers.rocm.layouts import Counters, Dispatches
+from batchscope.producers.rocm import chunks, clock, job, layouts, progress, ranks, system, tables
+from batchscope.producers.rocm.layouts import Profile
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import workloads
 from batchscope.schemas.dead_letters import refusal
+from batchscope.schemas.dispatches import Workload
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Source
 from batchscope.schemas.workloads import Chunk, Manifest, WorkloadEvent
 
 log = logging.getLogger(__name__)
 
-DEFAULT_TEAM = "default"
-# The profiler writes to <name>/<GPU model>, or under MPI to <name>/<rank>.
-MODEL_OR_RANK = re.compile(r"MI\d+[AX]?(_A\d)?|\d+", re.IGNORECASE)
-# The most that Avro needs for a dispatch's five fixed columns, and for the lengths around a name and its array.
-DISPATCH_BYTES = 48
-FRAMING_BYTES = 8
+# The profiler writes to <name>/<GPU model> or under MPI to <name>/<rank>, and rocprofv3 to <name>/pmc_<pass>.
+PART_OF_NAME = re.compile(rf"MI\d+[AX]?(_A\d)?|\d+|pmc_\d+|{ranks.RANK.pattern}", re.IGNORECASE)
 
 
 def recognises(folder: Path) -> bool:
-    """True for any layout, so that `read` can name one that it does not support."""
-    return layouts.is_workload(folder)
+    return layouts.is_profile(layouts.files_in(folder)) or bool(ranks.folders_in(folder))
+
+
+def others_in(folder: Path) -> list[Path]:
+    """What lies in a recognised folder and is no part of its workload. rocprofv3 writes among other files."""
+    files = layouts.files_in(folder)
+    if layouts.is_compute_profile(files):
+        return []
+    rank_folders = ranks.folders_in(folder)
+    return [
+        path
+        for name, path in files.items()
+        if not (path in rank_folders or layouts.ROCPROFV3_FILE.fullmatch(name) or layouts.is_database(path))
+    ]
+
+
+def default_name(folder: Path) -> str:
+    # Not `resolve`: a link's own name is the one that the user knows.
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100
+    return f"{folder.parent.name}-{folder.name}" if PART_OF_NAME.fullmatch(folder.name) else folder.name
+
+
+def load(folder: Path, counters: Collection[str] | None = None) -> Workload:
+    """With `counters`, no other counter or launch size is parsed. Raises BadInput."""
+    return ranks.joined(ranks.load(folder, None if counters is None else frozenset(counters)))
 
 
 def read(
-    folder: Path, settings: Settings, *, team: str | None = None, name: str | None = None, job: str | None = None
+    folder: Path, settings: Settings, *, name: str | None = None, overrides: Mapping[str, str] | None = None
 ) -> Source:
     """All of the workload, or one refusal and nothing of it."""
-    try:
-        events = list(_events(folder, settings.cluster, team or DEFAULT_TEAM, name or _name_of(folder), job or ""))
-        for event in events:
-            if fault := workloads.fault(event):
-                raise BadInput(folder, fault, "Correct that, and import the folder again.")
-    except BadInput as error:
-        yield refusal(error)
-    else:
-        yield from events
+    name = default_name(folder) if name is None else name
+    with progress.bar(name) as show:
+        try:
+            events = list(_events(folder, settings, name, dict(sorted((overrides or {}).items()))))
+            for event in events:
+                if fault := workloads.fault(event):
+                    raise BadInput(folder, fault, "Correct that, and import the folder again.")
+        except BadInput as error:
+            yield refusal(error)
+            return
+        sizes = [len(event.chunk.kernel) if event.chunk else 0 for event in events]
+        done, total = 0, sum(sizes)
+        for event, size in zip(events, sizes, strict=True):
+            show(done := done + size, total)
+            yield event
 
 
-def _name_of(folder: Path) -> str:
-    # Not `resolve`: a link's own name is the one that the user knows.
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100
-    return f"{folder.parent.name}-{folder.name}" if MODEL_OR_RANK.fullmatch(folder.name) else folder.name
+def _events(folder: Path, settings: Settings, name: str, overrides: dict[str, str]) -> Iterator[WorkloadEvent]:
+    profiles = ranks.load(folder, None)
+    first = profiles[0].workload
+    system.check_overrides(folder, first.system, overrides)
+    job_id = settings.job or job.from_environment()
+    labels = WorkloadEvent(settings.team, name, _content_hash(profiles, overrides), settings.cluster, job_id)
+    boot = clock.this_boot()
+    clocks, index = set(), 0
+    # Ranks can be on several hosts, each with a boot time of its own.
+    for workload, files in profiles:
+        facts = workload.system | overrides
+        first_ns, last_ns = int(workload.start_ns.min()), int(workload.start_ns.max())
+        with tables.reading(files[0]):
+            start = clock.tie(facts, first_ns, last_ns, files[0].stat().st_mtime_ns, boot)
+        if start.clock not in clocks:
+            _warn_of_doubt(files[0].parent, facts.get("timestamp"), start.clock)
+        clocks.add(start.clock)
+        for rows in chunks.slices(folder, workload):
+            yield _chunk_event(labels, workload, rows, index, facts.get("hostname", ""), start.unix_ns - first_ns)
+            index += 1
+    dispatches = sum(len(profile.workload.kernel) for profile in profiles)
+    least_exact = max(clocks, key=clock.CLOCKS.index)
+    manifest = Manifest(index, dispatches, least_exact, first.system, ranks.ceilings(profiles), overrides)
+    yield structs.replace(labels, manifest=manifest)
 
 
-def _events(folder: Path, cluster: str, team: str, name: str, job: str) -> Iterator[WorkloadEvent]:
-    profile = layouts.load(folder)
-    dispatches = profile.dispatches
-    start = clock.start_of(profile.system.get("timestamp", ""), profile.modified_ns)
-    if start.clock != "sysinfo_date":
-        instead = "it is taken as UTC" if start.clock == "sysinfo_date_as_utc" else "the files' time is used"
-        log.warning("%s: the date %r gives no certain time, so %s", folder, profile.system.get("timestamp"), instead)
-    wall_offset_ns = start.unix_ns - int(dispatches.start_ns.min())
-
-    whole = {counter: values for counter, values in dispatches.counters.items() if values.dtype.kind == "i"}
-    fractional = {counter: values for counter, values in dispatches.counters.items() if values.dtype.kind == "f"}
-    identity = (team, name, profile.content_hash, cluster, job)
-    slices = list(_slices(folder, dispatches))
-    for index, rows in enumerate(slices):
-        used, kernel = np.unique(dispatches.kernel[rows], return_inverse=True)
-        chunk = Chunk(
-            index=index,
-            instance=profile.system.get("hostname", ""),
-            wall_offset_ns=wall_offset_ns,
-            kernel_names=[dispatches.kernel_names[number] for number in used.tolist()],
-            kernel=kernel,
-            dispatch=dispatches.dispatch[rows],
-            gpu=dispatches.gpu[rows],
-            start_ns=dispatches.start_ns[rows],
-            duration_ns=dispatches.duration_ns[rows],
-        )
-        yield WorkloadEvent(
-            *identity,
-            chunk=chunk,
-            counters={counter: values[rows].astype(np.int64, copy=False) for counter, values in whole.items()},
-            fractional_counters={
-                counter: values[rows].astype(np.float64, copy=False) for counter, values in fractional.items()
-            },
-        )
-    manifest = Manifest(len(slices), len(dispatches.kernel), start.clock, profile.system, profile.ceilings)
-    yield WorkloadEvent(*identity, manifest=manifest)
+def _warn_of_doubt(folder: Path, date: str | None, used: str) -> None:
+    if used == "sysinfo_date_as_utc":
+        log.warning("%s: the date %r has no certain zone, so it is taken as UTC", folder, date)
+    elif used == "file_time":
+        cause = f"the date {date!r} cannot be read" if date else "the profile has no date"
+        log.warning("%s: %s, so the files' time is used", folder, cause)
 
 
-def _slices(folder: Path, dispatches: Dispatches) -> Iterator[slice]:
-    """Runs of dispatches that each fit a message, with the names of their counters and kernels."""
-    room = workloads.MAX_BYTES - sum(len(name.encode()) + FRAMING_BYTES for name in dispatches.counters)
-    row_bytes = DISPATCH_BYTES + _widest_row(dispatches.counters)
-    if room < row_bytes + workloads.MAX_KERNEL_NAME_BYTES + FRAMING_BYTES:
-        cause = f"its {len(dispatches.counters)} counters do not fit a message"
-        raise BadInput(folder, cause, "Profile fewer hardware blocks at a time.")
-    name_bytes = [len(name.encode()) + FRAMING_BYTES for name in dispatches.kernel_names]
-    first, size = 0, 0
-    named: set[int] = set()
-    for row, kernel in enumerate(dispatches.kernel.tolist()):
-        size += row_bytes if kernel in named else row_bytes + name_bytes[kernel]
-        if size > room and row > first:
-            yield slice(first, row)
-            first, size, named = row, row_bytes + name_bytes[kernel], set()
-        named.add(kernel)
-    yield slice(first, None)
-
-
-def _widest_row(counters: Counters) -> int:
-    """Avro gives a double 8 bytes, and an integer one byte for every 7 bits, its sign included."""
-    return sum(
-        8 if values.dtype.kind == "f" else max(int(values.max()), -int(values.min())).bit_length() // 7 + 1
-        for values in counters.values()
+def _chunk_event(
+    labels: WorkloadEvent, workload: Workload, rows: slice, index: int, host: str, wall_offset_ns: int
+) -> WorkloadEvent:
+    used, kernel = np.unique(workload.kernel[rows], return_inverse=True)
+    chunk = Chunk(
+        index=index,
+        instance=host,
+        wall_offset_ns=wall_offset_ns,
+        kernel_names=[workload.kernel_names[number] for number in used.tolist()],
+        kernel=kernel,
+        dispatch=workload.dispatch[rows],
+        gpu=workload.gpu[rows],
+        start_ns=workload.start_ns[rows],
+        duration_ns=workload.duration_ns[rows],
+        rank=int(workload.rank[rows.start]),
     )
+    whole, fractional = (
+        {name: values[rows] for name, values in workload.counters.items() if values.dtype.kind == kind} for kind in "if"
+    )
+    return structs.replace(labels, chunk=chunk, counters=whole, fractional_counters=fractional)
+
+
+def _content_hash(profiles: list[Profile], overrides: dict[str, str]) -> str:
+    """Of what is read, so that it ignores where the folder is, gzip, and what `analyze` has left in it."""
+    digest = hashlib.sha256(json.dumps(overrides).encode())
+    for workload, files in profiles:
+        for path in files:
+            with tables.opened(path) as file:
+                digest.update(os.fsencode(f"{workload.rank[0]}/{path.name.removesuffix('.gz')}"))
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

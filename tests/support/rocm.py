@@ -5,6 +5,7 @@ import csv
 from batchscope.processors.gpu.fold import WorkloadFold
 from batchscope.producers.rocm import workload
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.dead_letters import DeadLetter
 
 # The captured workloads of layout B.
 WIDE_CAPTURES = (
@@ -34,8 +35,15 @@ def write_workload(folder, dispatches, counters=()):
     return folder
 
 
-def events_of(folder, **labels):
-    return list(workload.read(folder, Settings(), **labels))
+def events_of(folder, name=None, overrides=None, **settings):
+    return list(workload.read(folder, Settings(**settings), name=name, overrides=overrides))
+
+
+def refusal_of(folder, **labels):
+    (letter,) = events_of(folder, **labels)
+    assert isinstance(letter, DeadLetter)
+    assert "\n" not in str(letter)
+    return str(letter)
 
 
 def results_of_import(database, *imports):

@@ -6,17 +6,9 @@ import pytest
 
 from batchscope.producers.rocm import workload
 from batchscope.schemas import codec, topics
-from batchscope.schemas.dead_letters import DeadLetter
-from tests.support.rocm import DATE_SECONDS, events_of, write_workload
+from tests.support.rocm import DATE_SECONDS, events_of, refusal_of, write_workload
 
 ONE_DISPATCH = [("copy", 0, 100, 200)]
-
-
-def refusal_of(folder, **labels):
-    (letter,) = events_of(folder, **labels)
-    assert isinstance(letter, DeadLetter)
-    assert "\n" not in str(letter)
-    return str(letter)
 
 
 def test_every_counter_and_name_survives_encoding(shared_data):
@@ -26,9 +18,13 @@ def test_every_counter_and_name_survives_encoding(shared_data):
         rows = list(csv.DictReader((folder / file).read_text().splitlines()))
         assert [event.chunk.kernel_names[kernel] for kernel in event.chunk.kernel] == [r["Kernel_Name"] for r in rows]
         counters = [name for name in rows[0] if name.startswith(("SQ", "TC", "TA_", "TD_", "GRBM", "CP", "SPI"))]
+        if not prefix:
+            counters.remove("SQ_ACCUM_PREV_HIRES")
         assert counters
         for name in counters:
-            assert event.counters[prefix + name].tolist() == [float(row[name]) for row in rows]
+            assert event.counters[prefix + name.replace("TCC_EA0_", "TCC_EA_")].tolist() == [
+                float(row[name]) for row in rows
+            ]
     assert (last.key, last.manifest.dispatches) == ("default/mi325x-torch-matmul", 70)
     assert last.manifest.system["gpu_arch"] == "gfx942"
 
@@ -95,22 +91,6 @@ def test_other_folders_are_not_recognised(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("capture", "reason"),
-    [
-        ("mi200-mixbench", "Omniperf 1.x"),
-        ("mi300x-vcopy-rocpd", "rocpd"),
-        ("mi350-per-pass-sample", "per pass"),
-        ("rocprofv3-counters", "rocprofv3"),
-        ("rocprofv3-kernel-trace", "rocprofv3"),
-        ("mi200-no-dispatches", "no dispatches"),
-    ],
-)
-def test_other_captures_are_recognised_and_refused(shared_data, capture, reason):
-    assert workload.recognises(shared_data / "rocm" / capture)
-    assert reason in refusal_of(shared_data / "rocm" / capture).partition(": ")[2]
-
-
-@pytest.mark.parametrize(
     ("dispatches", "reason"),
     [
         ([], "no dispatches"),
@@ -135,3 +115,27 @@ def test_missing_parts_are_named(tmp_path):
     assert "pmc_perf.csv: it has no column Start_Timestamp" in refusal_of(folder)
     (folder / "pmc_perf.csv").write_bytes(bytes(range(128, 256)))
     assert "not valid CSV" in refusal_of(folder)
+
+
+def test_overrides_are_stored_and_count_as_content(tmp_path):
+    folder = write_workload(tmp_path, ONE_DISPATCH)
+    plain, corrected = events_of(folder)[-1], events_of(folder, overrides={"num_xcd": "8", "max_sclk": "2100"})[-1]
+    assert corrected.manifest.overrides == {"num_xcd": "8", "max_sclk": "2100"}
+    assert corrected.manifest.system == plain.manifest.system
+    reordered = events_of(folder, overrides={"max_sclk": "2100", "num_xcd": "8"})[-1]
+    assert plain.content_hash != corrected.content_hash == reordered.content_hash
+    assert "xcd, which is not a field" in refusal_of(folder, overrides={"xcd": "8"})
+    assert "number above 0" in refusal_of(folder, overrides={"num_xcd": "eight"})
+
+
+def test_job_comes_from_the_setting_then_htcondor_then_slurm(tmp_path, monkeypatch, caplog):
+    folder = write_workload(tmp_path, ONE_DISPATCH)
+    monkeypatch.delenv("_CONDOR_JOB_AD", raising=False)
+    monkeypatch.setenv("SLURM_JOB_ID", "103")
+    assert events_of(folder)[0].job == "103"
+    monkeypatch.setenv("_CONDOR_JOB_AD", str(tmp_path / ".job.ad"))
+    assert events_of(folder)[0].job == "103"
+    assert ".job.ad: cannot read a GlobalJobId" in caplog.text
+    (tmp_path / ".job.ad").write_text('ClusterId = 2\nGlobalJobId = "ap.example.org#2.0#1743201837"\n')
+    assert events_of(folder)[0].job == "2.0@ap.example.org"
+    assert events_of(folder, job="7")[0].job == "7"
