@@ -44,16 +44,19 @@ def test_the_known_load_of_a_job_is_recovered_beside_an_idle_one(deploy, kafka, 
         f"executable = /usr/bin/perl\narguments = {script}\nqueue\n"
         "executable = /bin/sleep\narguments = 4\nqueue\n"
     )
-    cluster = condor_pool.run("condor_submit", "-terse", "-", stdin=submit).stdout.partition(".")[0]
+    # A line for each cluster, such as "2.0 - 2.0". Another executable starts a new one.
+    ids = [
+        line.split()[0] for line in condor_pool.run("condor_submit", "-terse", "-", stdin=submit).stdout.splitlines()
+    ]
     schedd = condor_pool.run("condor_status", "-schedd", "-af", "Name").stdout.strip()
 
     def ended():
-        assert not condor_pool.run("condor_q", cluster, "-af", "ProcId").stdout
+        assert not condor_pool.run("condor_q", *ids, "-af", "ProcId").stdout
 
     eventually(ended)
     agent.stop()
 
-    busy, idle = (series_of(site, "task", job=f"{cluster}.{proc}@{schedd}") for proc in (0, 1))
+    busy, idle = (series_of(site, "task", job=f"{job}@{schedd}") for job in ids)
     assert sum(values_of(busy, "task.cpu_seconds")) == pytest.approx(3.25, abs=0.3)
     assert sum(values_of(busy, "task.read_bytes")) == pytest.approx(60 * MIB, rel=0.02)
     assert sum(values_of(busy, "task.write_bytes")) == pytest.approx(60 * MIB, rel=0.02)
@@ -62,7 +65,7 @@ def test_the_known_load_of_a_job_is_recovered_beside_an_idle_one(deploy, kafka, 
     assert sum(values_of(idle, "task.cpu_seconds")) < 0.2
 
     node = {series.seconds[0]: series.values for series in series_of(site, "host", group="g")}
-    shared = [s for s in series_of(site, "job_host", job=f"{cluster}.0@{schedd}") if s.seconds[0] in node]
+    shared = [s for s in series_of(site, "job_host", job=f"{ids[0]}@{schedd}") if s.seconds[0] in node]
     assert len(shared) >= 3
     for series in shared:
         assert len(series.values) == 6
