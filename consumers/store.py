@@ -14,7 +14,7 @@ from batchscope.schemas.documents import Store
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record, Sink
 
-TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.WORKLOADS, topics.WORKLOAD_RESULTS)
+TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.WORKLOAD_RESULTS)
 
 
 class StoreSink:
@@ -28,7 +28,7 @@ class StoreSink:
         ]
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
-        # The workload sink stores GPU rows itself, as it knows which workloads were removed.
+        # GPU rows are stored from their workload's results, where they are in order with its removal.
         batches = [record for record in records if isinstance(record, StatBatch) and record.family != GPU.name]
         letters = self._store.put_statistics(batches) if batches else []
         return letters + [letter for sink in self._document_sinks for letter in sink.write(records)]

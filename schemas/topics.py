@@ -32,7 +32,9 @@ SLURM_JOBS = Topic("slurm-jobs", "Raw records of Slurm jobs", slurm_jobs.SlurmJo
 WORKLOADS = Topic("workloads", "Raw GPU dispatches", workloads.WorkloadEvent, None, fault=workloads.fault)
 STATISTICS = Topic("statistics", "Per-minute statistics", statistics.StatBatch, 7, fault=statistics.fault)
 POOL_POINTS = Topic("pool-points", "Polls at Fifemon's paths", PoolPoints, 7)
-WORKLOAD_RESULTS = Topic("workload-results", "Analysed GPU workloads", workloads.WorkloadResult, None)
+WORKLOAD_RESULTS = Topic(
+    "workload-results", "Analysed GPU workloads", workloads.WorkloadResult, None, fault=workloads.result_fault
+)
 DEAD_LETTERS = Topic("dead-letters", "Refused input", DeadLetter, 30)
 
 PARTIALS = Topic(

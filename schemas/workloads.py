@@ -1,13 +1,16 @@
 """GPU workloads. `avro/workloads.avsc` and `avro/workload_results.avsc` describe each field."""
 
 import re
+import time
 from collections.abc import Iterable
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
+from batchscope.schemas import statistics
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.dispatches import Workload
+from batchscope.schemas.statistics import StatBatch
 
 # Well under the broker's default limit of 1 MB.
 MAX_BYTES = 680_000
@@ -19,6 +22,12 @@ MAX_LABEL_BYTES = 200
 NANOSECONDS = 10**9
 # The year 2106. Sums of such times still fit 64 bits.
 MAX_NANOSECONDS = 2**32 * NANOSECONDS
+# The position of a manifest among its chunks.
+MANIFEST = -1
+
+
+def now_us() -> int:
+    return time.time_ns() // 1000
 
 
 class Chunk(Struct):
@@ -54,6 +63,12 @@ class WorkloadEvent(Struct):
     # The chunk's, but outside it: fastavro checks each value inside a union first, which doubles its time.
     counters: dict[str, Integers] = {}
     fractional_counters: dict[str, Floats] = {}
+    removal: bool = False
+    sent_us: int = field(default_factory=now_us)
+
+    @property
+    def position(self) -> int:
+        return self.chunk.index if self.chunk else MANIFEST
 
     @property
     def key(self) -> str:
@@ -68,26 +83,38 @@ class Kernel(Struct):
     mean_ns: float
     median_ns: float
     percent: float | None
+    speed_of_light: dict[str, float]
+    percent_of_peak: dict[str, float]
 
 
 class Summary(Struct):
-    started_at: int
     clock: str
     dispatches: int
     kernel_count: int
     total_ns: float
+    chunks: int
     system: dict[str, str]
+    speed_of_light: dict[str, float]
+    percent_of_peak: dict[str, float]
+    warnings: list[str]
 
 
 class WorkloadResult(Struct):
     team: str
     name: str
-    version: int
-    content_hash: str
-    cluster: str
+    sent_us: int
+    version: int = 0
+    content_hash: str = ""
+    cluster: str = ""
     job: str = ""
+    started_at: int = 0
+    gpu_model: str = ""
+    gpu_arch: str = ""
+    events: list[WorkloadEvent] = []
+    minutes: list[StatBatch] = []
     kernels: list[Kernel] = []
     summary: Summary | None = None
+    removal: bool = False
 
     @property
     def key(self) -> str:
@@ -97,6 +124,10 @@ class WorkloadResult(Struct):
 def full_name(team: str, name: str) -> str:
     """The Kafka key, and the value of the `workload` dimension."""
     return f"{team}/{name}"
+
+
+def removal_of(team: str, name: str) -> WorkloadEvent:
+    return WorkloadEvent(team, name, content_hash="", cluster="", removal=True)
 
 
 def joined(events: Iterable[WorkloadEvent]) -> Workload:
@@ -136,11 +167,15 @@ def fault(event: WorkloadEvent) -> str | None:
     for label, value in (("team", event.team), ("name", event.name)):
         if not value or "/" in value or not value.isprintable():
             return f"the {label} {value!r} is empty, or has a slash or an unprintable character"
-    if not event.cluster or not event.job.isprintable():
-        return "the cluster has no name, or the job has an unprintable character"
     instance = event.chunk.instance if event.chunk else ""
     if max(len(label.encode()) for label in (event.team, event.name, event.job, instance)) > MAX_LABEL_BYTES:
         return f"the team, name, job or host is longer than {MAX_LABEL_BYTES} bytes"
+    if not 0 < event.sent_us < MAX_NANOSECONDS // 1000:
+        return "the sending time is before 1970 or after 2105"
+    if event.removal:
+        return "a removal has a chunk or a manifest" if event.chunk or event.manifest else None
+    if not event.cluster or not event.job.isprintable():
+        return "the cluster has no name, or the job has an unprintable character"
     if not re.fullmatch("[0-9a-f]{64}", event.content_hash):
         return "the content hash is not 64 hexadecimal digits"
     if event.chunk and not event.manifest:
@@ -148,6 +183,11 @@ def fault(event: WorkloadEvent) -> str | None:
     if event.manifest and not event.chunk:
         return _manifest_fault(event.manifest)
     return "the event must have either a chunk or a manifest"
+
+
+def result_fault(result: WorkloadResult) -> str | None:
+    """Why this result cannot be stored, if it cannot."""
+    return next(filter(None, [*map(fault, result.events), *map(statistics.fault, result.minutes)]), None)
 
 
 def _chunk_fault(chunk: Chunk, counters: list[Integers | Floats]) -> str | None:

@@ -1,41 +1,32 @@
 """`batchscope gpu`."""
 
 import json
-import shutil
+import os
+import re
 import sys
 from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from batchscope.cli import options
+from batchscope.cli import gpu_remove, options
 from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows
 from batchscope.query import times
+from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 if TYPE_CHECKING:
-    from batchscope.query.workloads import Workload
-    from batchscope.schemas.documents import Store
-    from batchscope.schemas.workloads import Kernel
+    from batchscope.processors.gpu.analysis.api import Options
+    from batchscope.query.workloads import Version
+    from batchscope.runtime.settings import Settings
+    from batchscope.schemas.gpu_analysis import Analysis, Doubt
 
 app = options.group("GPU workloads of the ROCm profilers.")
 
 TABLE_KERNELS = 10
-# What the table of kernels needs beside a name.
-NUMBERS_WIDTH = 50
-SHORTEST_NAME = 40
-
-LISTED = ("workload", "version", "started_at", "gpu_model", "job", "dispatches", "kernel_count")
-WORKLOAD_COLUMNS = [*map(Column, LISTED), Column("kernel_seconds", "seconds")]
-KERNEL_COLUMNS = [
-    Column("percent"),
-    Column("total", "seconds"),
-    Column("count"),
-    Column("mean", "seconds"),
-    Column("median", "seconds"),
-    Column("kernel"),
-]
+MAX_IDS = 1_000_000
+LISTED = ("workload", "version", "started_at", "gpu_model", "job", "dispatches")
 
 
 class ReportFormat(StrEnum):
@@ -43,9 +34,39 @@ class ReportFormat(StrEnum):
     JSON = "json"
 
 
+class Average(StrEnum):
+    SUMS = "sums"
+    MEAN = "mean"
+
+
+class Per(StrEnum):
+    KERNEL = "kernel"
+    WAVE = "wave"
+    CYCLE = "cycle"
+    SECOND = "second"
+
+
+Name = Annotated[str, Argument(metavar="NAME", help="A stored [TEAM/]NAME[@VERSION], or a workload's folder.")]
+Kernels = Annotated[list[str] | None, Option(metavar="NAME", help="Only kernels with this in their name. May repeat.")]
+Dispatches = Annotated[list[str] | None, Option(metavar="IDS", help="Only these dispatches, as in 3,10-20.")]
+Gpus = Annotated[list[str] | None, Option(metavar="IDS", help="Only these GPUs.")]
+Ranks = Annotated[list[str] | None, Option(metavar="IDS", help="Only these MPI ranks.")]
+Normalise = Annotated[Per, Option(help="What amounts are given per.")]
+Averaging = Annotated[Average, Option(help="Ratios of sums, or means over dispatches as in the profiler.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Correct sysinfo.csv. May repeat.")]
+Definitions = Annotated[Path | None, Option(metavar="DIR", help="The metric definitions of a ROCm install.")]
+Tables = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A table's id, a word of its title, or all. May repeat.")
+]
+Top = Annotated[int | None, Option(metavar="N", min=1, help="How many kernels.  [default: 10, and all in JSON]")]
+Form = Annotated[ReportFormat, Option("--format", help="Tables, or JSON with everything and whole names.")]
+
+
 @app.command("list")
 def list_workloads(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="List every version of this workload.")] = None,
     team: Annotated[str | None, Option(metavar="NAME", help="Only this team's.")] = None,
+    job: Annotated[str | None, Option(metavar="ID", help="Only this job's.")] = None,
     form: FormatOption = Format.TABLE,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
@@ -54,75 +75,207 @@ def list_workloads(
 ) -> None:
     """List the stored workloads, each at its newest version."""
     from batchscope.query import workloads
+    from batchscope.query.stores import open_store
 
-    with closing(_open(config, data, elasticsearch, prefix)) as store:
-        found = workloads.latest_versions(store, {"team": team} if team else {})
-    if not print_rows(WORKLOAD_COLUMNS, map(_workload_row, found), form):
-        whose = f" of the team {team}" if team else ""
-        print(f"No GPU workloads{whose}. Import one with `batchscope run DIR` or `produce rocm DIR`.", file=sys.stderr)
+    given = {"team": team, "job": job, "workload" if "/" in (name or "") else "name": name}
+    where = {field: value for field, value in given.items() if value}
+    with closing(open_store(options.start_reading(config, data, elasticsearch, prefix=prefix))) as store:
+        found = (workloads.all_versions if name else workloads.latest_versions)(store, where)
+    if not print_rows([*map(Column, LISTED), Column("kernel_seconds", "seconds")], map(_version_row, found), form):
+        advice = " match." if where else ". Import one with `batchscope run DIR` or `produce rocm DIR`."
+        print(f"No GPU workloads{advice}", file=sys.stderr)
 
 
 @app.command()
 def show(
-    name: Annotated[str, Argument(metavar="NAME", help="A workload's name, or TEAM/NAME.")],
-    top: Annotated[
-        int | None, Option(metavar="N", min=1, help=f"How many kernels.  [default: {TABLE_KERNELS}, and all in JSON]")
-    ] = None,
-    form: Annotated[
-        ReportFormat, Option("--format", help="A table, or JSON with whole names and nanoseconds.")
-    ] = ReportFormat.TABLE,
+    name: Name,
+    table: Tables = None,
+    top: Top = None,
+    kernel: Kernels = None,
+    dispatch: Dispatches = None,
+    gpu: Gpus = None,
+    rank: Ranks = None,
+    normalise: Normalise = Per.KERNEL,
+    average: Averaging = Average.SUMS,
+    overrides: Overrides = None,
+    definitions: Definitions = None,
+    form: Form = ReportFormat.TABLE,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Show the kernels that took the most time."""
+    """Show a workload's top kernels, Speed-of-Light and other metrics."""
+    from batchscope.cli import gpu_tables
+    from batchscope.query import gpu_reports
+
+    asked = _options(kernel, dispatch, gpu, rank, normalise, average, overrides, definitions)
+    settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
+    label, analysis = _analyse(settings, _find(settings, name, bool(data or elasticsearch)), asked)
+    # Not on stdout, which is the same wherever the workload came from.
+    print(label, file=sys.stderr)
+    if form == ReportFormat.JSON:
+        print(json.dumps(gpu_reports.as_json(analysis, top), indent=2))
+    else:
+        gpu_tables.print_analysis(analysis, top or TABLE_KERNELS, table or (["all"] if definitions else []))
+    _print_notes([*(f"Skipped {line}" for line in analysis.skipped), *map(_warning, analysis.warnings)])
+
+
+@app.command()
+def compare(
+    name: Name,
+    baseline: Annotated[
+        str | None, Argument(metavar="[BASELINE]", help="Likewise.  [default: the version before NAME]")
+    ] = None,
+    fail_over: Annotated[
+        float | None, Option(metavar="PCT", min=0, help="Exit 1 if a kernel's time per call grew by more than this.")
+    ] = None,
+    table: Tables = None,
+    top: Top = None,
+    kernel: Kernels = None,
+    dispatch: Dispatches = None,
+    gpu: Gpus = None,
+    rank: Ranks = None,
+    normalise: Normalise = Per.KERNEL,
+    average: Averaging = Average.SUMS,
+    overrides: Overrides = None,
+    definitions: Definitions = None,
+    form: Form = ReportFormat.TABLE,
+    data: options.Data = None,
+    elasticsearch: options.Elasticsearch = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Compare a workload with a baseline. Filters and corrections apply to both."""
     from msgspec import to_builtins
 
-    from batchscope.query import workloads
+    from batchscope.cli import gpu_tables
+    from batchscope.processors.gpu.analysis import api
 
-    if form == ReportFormat.TABLE:
-        top = top or TABLE_KERNELS
-    with closing(_open(config, data, elasticsearch, prefix)) as store:
-        workload = workloads.named(store, name)
-        kernels = workloads.top_kernels(store, workload, top)
-    if form == ReportFormat.JSON:
-        report = {**to_builtins(workload), "started_at": times.iso(workload.started_at)}
-        print(json.dumps({**report, "kernels": to_builtins(kernels)}, indent=2))
+    if fail_over is not None and not fail_over >= 0:
+        raise WrongUsage("--fail-over", "it is not a number", "Give a percentage, such as 5.")
+    asked = _options(kernel, dispatch, gpu, rank, normalise, average, overrides, definitions)
+    settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
+    if baseline:
+        sides = [_find(settings, each, bool(data or elasticsearch)) for each in (name, baseline)]
     else:
-        print_rows(WORKLOAD_COLUMNS, [_workload_row(workload)], Format.TABLE)
-        print()
-        print_rows(KERNEL_COLUMNS, map(_kernel_row, kernels), Format.TABLE)
-    if not workload.total_ns:
-        print(f"{workload.workload}: every duration is 0. Check that its timestamps were not rounded.", file=sys.stderr)
+        sides = _with_previous(settings, name)
+    (label, current), (baseline_label, before) = (_analyse(settings, side, asked) for side in sides)
+    comparison = api.compare(current, before, fail_over)
+    if form == ReportFormat.JSON:
+        report = {"current": label, "baseline": baseline_label, **to_builtins(comparison)}
+        print(json.dumps({**report, "kernels": report["kernels"][:top]}, indent=2))
+    else:
+        print(f"Current:  {label}\nBaseline: {baseline_label}")
+        gpu_tables.print_comparison(comparison, top or TABLE_KERNELS, table or (["all"] if definitions else []))
+    skipped = [f"Skipped {line}" for line in dict.fromkeys(current.skipped + before.skipped)]
+    slower = [f"Regression: {each.name[:200]!r} is {each.percent:.1f}% slower." for each in comparison.regressions]
+    _print_notes([*skipped, *map(_warning, comparison.warnings), *slower])
+    if slower:
+        raise Exit(1)
+    if fail_over is not None and all(change.percent is None for change in comparison.kernels):
+        cause = "the two have no timed kernel in common, so nothing was checked"
+        raise BatchscopeError("--fail-over", cause, "Give another baseline.")
 
 
-def _open(config: Path | None, data: Path | None, elasticsearch: str | None, prefix: str | None) -> "Store":
+app.command()(gpu_remove.remove)
+
+
+def _options(
+    kernels: list[str] | None,
+    dispatches: list[str] | None,
+    gpus: list[str] | None,
+    ranks: list[str] | None,
+    normalise: Per,
+    average: Average,
+    overrides: list[str] | None,
+    definitions: Path | None,
+) -> "Options":
+    from batchscope.processors.gpu.analysis.api import Options
+
+    pairs = [override.partition("=") for override in overrides or ()]
+    if not all(field and value for field, _, value in pairs):
+        raise WrongUsage("--set", "it takes FIELD=VALUE", "Give it as in --set num_xcd=8.")
+    return Options(
+        kernels=tuple(kernels or ()),
+        dispatches=_ids("--dispatch", dispatches),
+        gpus=_ids("--gpu", gpus),
+        ranks=_ids("--rank", ranks),
+        normalise=normalise.value,
+        average=average.value,
+        overrides={field: value for field, _, value in pairs},
+        definitions=definitions,
+    )
+
+
+def _ids(flag: str, lists: list[str] | None) -> tuple[int, ...]:
+    ids: list[int] = []
+    for text in (text for each in lists or () for text in each.split(",")):
+        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text.strip())
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not 0 < len(span) <= MAX_IDS:
+            raise WrongUsage(flag, f"{text!r} is not an id or a range of up to {MAX_IDS:,}", "Give ids as in 3,10-20.")
+        ids += span
+    return tuple(ids)
+
+
+def _find(settings: "Settings", name: str, store_first: bool) -> "Version | Path":
+    """A name can be both a folder's and a stored workload's. A store that was given as a flag comes first."""
+    from batchscope.query import workloads
     from batchscope.query.stores import open_store
 
-    return open_store(options.start_reading(config, data, elasticsearch, prefix=prefix))
+    is_folder = bool(name) and os.path.isdir(name)  # noqa: PTH112 - Path.is_dir raises for a very long name
+    if is_folder and not store_first:
+        return Path(name)
+    if not is_folder and name.startswith(("/", "./", "../")):
+        raise BatchscopeError(name, "there is no such folder", "Give a workload's folder, or a stored name.")
+    with closing(open_store(settings)) as store:
+        try:
+            return workloads.named(store, name)
+        except workloads.UnknownWorkload:
+            if is_folder:
+                return Path(name)
+            raise
 
 
-def _workload_row(workload: "Workload") -> Row:
+def _with_previous(settings: "Settings", name: str) -> "list[Version | Path]":
+    from batchscope.query import workloads
+    from batchscope.query.stores import open_store
+
+    stored = settings.elasticsearch or settings.data.exists()
+    current = _find(settings, name, store_first=bool(stored))
+    if isinstance(current, Path):
+        raise WrongUsage(name, "a folder has no previous version", "Name a baseline: a workload or a folder.")
+    with closing(open_store(settings)) as store:
+        return [current, workloads.previous(store, current)]
+
+
+def _analyse(settings: "Settings", found: "Version | Path", asked: "Options") -> "tuple[str, Analysis]":
+    from batchscope.query import gpu_reports
+    from batchscope.query.stores import open_store
+
+    if isinstance(found, Path):
+        return f"{found} (folder)", gpu_reports.of_folder(found, asked)
+    job = f", job {found.job}" if found.job else ""
+    with closing(open_store(settings)) as store:
+        return f"{found.label} ({times.iso(found.started_at)}{job})", gpu_reports.of_version(store, found, asked)
+
+
+def _warning(doubt: "Doubt") -> str:
+    return f"Warning: {doubt.cause.rstrip('.')}. {doubt.fix}"
+
+
+def _print_notes(lines: list[str]) -> None:
+    # After the tables, where they are seen.
+    sys.stdout.flush()
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def _version_row(version: "Version") -> Row:
     return {
-        **{field: getattr(workload, field) for field in LISTED},
-        "started_at": times.iso(workload.started_at),
-        "job": workload.job or None,
-        "kernel_seconds": workload.total_ns / 1e9,
+        **{field: getattr(version, field) for field in (*LISTED, "gpu_arch", "kernel_count", "clock", "content_hash")},
+        "started_at": times.iso(version.started_at),
+        "job": version.job or None,
+        "kernel_seconds": version.total_ns / 1e9,
     }
-
-
-def _kernel_row(kernel: "Kernel") -> Row:
-    return {
-        "percent": kernel.percent,
-        "total": kernel.total_ns / 1e9,
-        "count": kernel.count,
-        "mean": kernel.mean_ns / 1e9,
-        "median": kernel.median_ns / 1e9,
-        "kernel": _shortened(kernel.name),
-    }
-
-
-def _shortened(name: str) -> str:
-    width = max(SHORTEST_NAME, shutil.get_terminal_size((120, 24)).columns - NUMBERS_WIDTH)
-    return name if len(name) <= width else f"{name[: width - 3]}..."
