@@ -21,7 +21,15 @@ MAX_FILE_BYTES = 2_000_000
 _MAX_NESTING = 50
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLACEHOLDER = "::_1"
-_FIELDS = {"value": "value", "avg": "value", "min": "min", "max": "max", "peak": "peak", "pop": "percent"}
+_FIELDS = {
+    "value": "value",
+    "avg": "value",
+    "mean": "value",
+    "min": "min",
+    "max": "max",
+    "peak": "peak",
+    "pop": "percent",
+}
 _TEXT_FIELDS = {"metric", "unit", "units", "tips", "alias", "type", "transaction", "xfer", "coherency", "coll_level"}
 _FIX = "Give <ROCm>/libexec/rocprofiler-compute/rocprof_compute_soc/analysis_configs, or a folder in it."
 
@@ -55,8 +63,8 @@ def load(folder: Path) -> Definitions:
             continue
         for kind, table in items:
             if kind != "metric_table":
-                # The top kernels and system information are raw tables, and are shown anyway.
-                if kind != "raw_csv_table":
+                # Those two are the top kernels, system information and roofline, which are shown anyway.
+                if str(kind) not in ("raw_csv_table", "None"):
                     loaded.skipped.append(f"{path.name}: {kind} is not a table of metrics")
             elif isinstance(table, dict) and isinstance(table.get("id"), int):
                 _add_table(table, path.name, loaded)
@@ -99,7 +107,7 @@ def _metric(name: str, row: object, header: dict[str, Any], channels: Node | Non
         raise BadFormula("it has no fields")
     formulas = {}
     for key, formula in row.items():
-        # Recent versions write "pop: true" for a percentage that follows from the value and the peak.
+        # A switch is not a formula.
         if key not in _TEXT_FIELDS and not isinstance(formula, bool):
             label = "box" if key == "expr" else _FIELDS.get(key) or _text(header.get(key)) or str(key)
             formulas[label] = _formula(formula)

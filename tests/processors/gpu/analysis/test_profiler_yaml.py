@@ -71,7 +71,7 @@ def test_loaded_tables_follow_the_built_in_ones(root):
 
 
 def test_what_is_skipped_is_named_and_the_rest_loads(root):
-    for name, text in {"broken": "a: [", "deep": "[" * 100_000, "other": "a: 1"}.items():
+    for name, text in {"broken": "a: [", "deep": "[" * 60 + "]" * 60, "other": "a: 1"}.items():
         (root / f"gfx90a/{name}.yaml").write_text(text)
     analysis = analyse(workload(), Options(definitions=root))
     causes = ["broken.yaml", "nested", "no Panel Config", "pc_sampling_table", "function MODE", "variable $colour"]
