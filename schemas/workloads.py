@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
@@ -144,6 +145,11 @@ def joined(events: Iterable[WorkloadEvent]) -> Workload:
         {**event.counters, **event.fractional_counters} for event in events if event.chunk
     ]
     gaps = [np.full(len(chunk.kernel), np.nan) for chunk in chunks]
+    # A column that is whole in one chunk and has gaps in another becomes fractional.
+    counters: dict[str, Any] = {
+        name: np.concatenate([present.get(name, gap) for present, gap in zip(columns, gaps, strict=True)])
+        for name in dict.fromkeys(name for present in columns for name in present)
+    }
     return Workload(
         kernel_names=list(numbers),
         kernel=np.concatenate(kernel),
@@ -152,10 +158,7 @@ def joined(events: Iterable[WorkloadEvent]) -> Workload:
         rank=np.concatenate([np.full(len(chunk.kernel), chunk.rank) for chunk in chunks]),
         start_ns=np.concatenate([chunk.start_ns for chunk in chunks]),
         duration_ns=np.concatenate([chunk.duration_ns for chunk in chunks]),
-        counters={
-            name: np.concatenate([present.get(name, gap) for present, gap in zip(columns, gaps, strict=True)])
-            for name in dict.fromkeys(name for present in columns for name in present)
-        },
+        counters=counters,
         system=manifest.system,
         overrides=manifest.overrides,
         ceilings=manifest.ceilings,

@@ -39,7 +39,7 @@ def demo(
 Try next:
   {program} query task.rss_bytes --where job=102 --by step,task --data {data}
   {program} query jobs.count --by user,status --data {data}
-  {program} gpu list --data {data}
+  {program} gpu show synthetic-training --data {data}
   {program} run YOUR_FILES_OR_FOLDERS
   {program} run --pool YOUR_COLLECTOR""")
 

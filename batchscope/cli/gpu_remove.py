@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, confirm
@@ -27,8 +28,6 @@ def remove(
 
     It goes from each of --data, --elasticsearch and --kafka that is given, or else from the store that `list` reads.
     """
-    from msgspec.structs import replace
-
     from batchscope.query import gpu_removal
     from batchscope.query.stores import open_store
     from batchscope.schemas import workloads

@@ -1,3 +1,4 @@
+import csv
 import sqlite3
 import urllib.request
 from contextlib import closing
@@ -7,12 +8,15 @@ import pytest
 from batchscope.consumers.elasticsearch.store import ElasticsearchStore
 from batchscope.consumers.gpu.workloads import WorkloadSink
 from batchscope.consumers.sqlite.store import SqliteStore
-from batchscope.query import workloads
+from batchscope.processors.gpu.fold import WorkloadFold
+from batchscope.query import gpu_removal, workloads
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue.gpu import GPU
+from batchscope.schemas.collections.gpu import EVENTS, KERNELS, WORKLOADS
 from batchscope.schemas.documents import Between, MinuteSelection
 from batchscope.schemas.errors import BatchscopeError
-from tests.support.rocm import DATE_SECONDS, results_of_import, write_workload
+from batchscope.schemas.workloads import removal_of
+from tests.support.rocm import DATE_SECONDS, events_of, results_of_import, write_workload
 
 
 @pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.slow)])
@@ -48,9 +52,64 @@ def test_workload_is_listed_once_whole_and_a_replay_changes_nothing(store, tmp_p
     assert minute.statistic[:4] == pytest.approx((10, 1e-6, 10e-6, 55e-6))
 
 
-def test_kernels_that_are_missing_from_the_store_are_reported(tmp_path):
+def test_what_is_missing_from_the_store_is_reported(tmp_path):
     store = SqliteStore(sqlite3.connect(":memory:"))
     *_, listing = results_of_import(sqlite3.connect(":memory:"), (write_workload(tmp_path, [("k", 0, 1, 2)]), {}))
     WorkloadSink(store, Settings()).write([listing])
-    with pytest.raises(BatchscopeError, match="only 0 of its top 1 kernels"):
-        workloads.top_kernels(store, workloads.named(store, tmp_path.name))
+    with pytest.raises(BatchscopeError, match="kernels are missing"):
+        workloads.top_kernels(store, workloads.named(store, tmp_path.name), 1)
+    with pytest.raises(BatchscopeError, match="dispatches are missing"):
+        workloads.load(store, workloads.named(store, tmp_path.name), ())
+
+
+def stored(store):
+    """The workloads that have any document, and the kernel nanoseconds by workload and version."""
+    owners = {each.body["workload"] for kind in (WORKLOADS, KERNELS, EVENTS) for each in store.find(kind, {})}
+    selection = MinuteSelection("gpu.kernel_seconds", GPU.dimensions, {}, ("workload", "version"), Between())
+    return owners, {row.keys: round(row.statistic.sum * 1e9) for row in store.minutes(selection)}
+
+
+def test_removal_is_whole_outlasts_replays_and_allows_a_new_import(store, tmp_path):
+    fold, sink = WorkloadFold(sqlite3.connect(":memory:"), Settings()), WorkloadSink(store, Settings())
+
+    def imported(name, nanoseconds):
+        return fold.apply(events_of(write_workload(tmp_path, [("k", 0, 0, nanoseconds)]), name=name)).results
+
+    old = imported("x", 10) + imported("x", 20) + imported("other", 5)
+    sink.write(old)
+    other = {("default/other", "1"): 5}
+    assert stored(store)[1] == {("default/x", "1"): 10, ("default/x", "2"): 20, **other}
+
+    removal = fold.apply([removal_of("default", "x")]).results
+    for batch in (removal, old, old[::-1]):
+        assert sink.write(batch) == []
+        assert stored(store) == ({"default/other"}, other)
+
+    new = imported("x", 20)
+    for batch in (new, old, removal, [*new, *removal, *old]):
+        assert sink.write(batch) == []
+        assert stored(store)[1] == {("default/x", "1"): 20, **other}
+        (version,) = workloads.versions_of(store, "x")
+        assert workloads.load(store, version, ()).duration_ns.tolist() == [20]
+
+
+def test_removal_from_a_server_alone_allows_the_same_content_again(store, tmp_path):
+    state, sink = sqlite3.connect(":memory:"), WorkloadSink(store, Settings())
+    folder = (write_workload(tmp_path, [("k", 0, 0, 7)]), {"name": "x"})
+    sink.write(old := results_of_import(state, folder))
+    gpu_removal.from_server(store, Settings(), removal_of("default", "x"))
+    sink.write(old)
+    assert stored(store) == (set(), {})
+    sink.write(results_of_import(state, folder))
+    assert stored(store) == ({"default/x"}, {("default/x", "1"): 7})
+
+
+def test_documents_have_speed_of_light_as_flat_numbers(store, shared_data):
+    folder = shared_data / "rocm/mi200-vcopy"
+    WorkloadSink(store, Settings()).write(results_of_import(sqlite3.connect(":memory:"), (folder, {})))
+    with (folder / "pmc_perf.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    hits, misses = (sum(float(row[name]) for row in rows) for name in ("TCC_HIT_sum", "TCC_MISS_sum"))
+    for collection in (WORKLOADS, KERNELS):
+        (document,) = store.find(collection, {})
+        assert document.body["speed_of_light"]["l2_cache_hit_rate"] == pytest.approx(100 * hits / (hits + misses))

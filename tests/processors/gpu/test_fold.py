@@ -11,7 +11,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, statistics, topics
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.statistics import StatBatch
-from batchscope.schemas.workloads import WorkloadResult
+from batchscope.schemas.workloads import WorkloadResult, removal_of
 from tests.support.rocm import DATE_SECONDS, WIDE_CAPTURES, events_of, write_workload
 
 
@@ -32,7 +32,8 @@ def results_of(fold, events, kind=WorkloadResult):
 
 
 def encoded(fold, events):
-    return [codec.encode(result) for result in fold.apply(events).results]
+    sent = [structs.replace(event, sent_us=1) for event in events]
+    return [codec.encode(result) for result in fold.apply(sent).results]
 
 
 @pytest.mark.parametrize("capture", WIDE_CAPTURES)
@@ -53,7 +54,7 @@ def test_kernel_time_falls_in_the_minute_of_its_start_for_each_gpu(fold, tmp_pat
     folder = write_workload(tmp_path, [("k", gpu, start, start + length) for gpu, start, length in starts])
     (batch,) = results_of(fold, events_of(folder, team="ml", name="x", job="7"), StatBatch)
     assert statistics.fault(batch) is None
-    assert batch.entities == [["mypool", "7", "gpu01", "ml/x", gpu] for gpu in "01"]
+    assert batch.entities == [["mypool", "7", "gpu01", "ml/x", "1", "0", gpu] for gpu in "01"]
     rows = {(r.dimensions["gpu"], r.minute): r.metrics["gpu.kernel_seconds"] for r in statistics.rows(batch)}
     assert rows == {
         ("0", DATE_SECONDS - 57): pytest.approx((2, 1001e-9, 3001e-9, 4002e-9, None)),
@@ -64,13 +65,13 @@ def test_kernel_time_falls_in_the_minute_of_its_start_for_each_gpu(fold, tmp_pat
 
 def test_results_wait_for_the_last_piece_in_any_order_and_fit_messages(fold, long_names):
     first, *rest = events_of(long_names)
-    early = fold.apply(rest[::-1]).results
-    assert len({batch.part for batch in early}) == len(early) == 2
+    assert len(rest) > 1
+    assert fold.apply(rest[::-1]).results == []
     messages = [codec.encode(result) for result in results_of(fold, [first])]
     assert max(map(len, messages)) < 700_000
     *pages, last = (codec.decode(topics.WORKLOAD_RESULTS, message, "test") for message in messages)
     assert [kernel.name for page in pages for kernel in page.kernels] == [str(n) * 150_000 for n in range(9, -1, -1)]
-    assert (last.summary.total_ns, last.summary.started_at) == (55_000, DATE_SECONDS)
+    assert (last.summary.total_ns, last.started_at) == (55_000, DATE_SECONDS)
 
 
 def test_repeat_gives_the_same_results_even_under_another_job(fold, long_names):
@@ -118,3 +119,42 @@ def test_manifest_that_disagrees_is_refused_and_a_new_import_succeeds(fold, tmp_
     (letter,) = results_of(fold, [chunk, wrong], (DeadLetter, WorkloadResult))
     assert "manifest says 2" in letter.reason
     assert results_of(fold, [chunk, manifest])[-1].version == 1
+
+
+def test_traffic_counts_only_the_dispatches_that_have_the_counters(fold, tmp_path):
+    counters = ("TCC_EA_WRREQ_sum", "TCC_EA_WRREQ_64B_sum")
+    folder = write_workload(
+        tmp_path, [("k", 0, 0, 9, 10, 10), ("k", 0, 9, 19, 3, 1), ("k", 0, 19, 29, "", "")], counters
+    )
+    (batch,) = results_of(fold, events_of(folder), StatBatch)
+    (row,) = statistics.rows(batch)
+    assert set(row.metrics) == {"gpu.kernel_seconds", "gpu.write_bytes"}
+    assert row.metrics["gpu.write_bytes"] == (2, 64 + 2 * 32, 640, 768, None)
+
+
+def test_removal_outlasts_a_replay_and_spares_a_new_import(fold, tmp_path):
+    folder = write_workload(tmp_path, [("k", 0, 1, 2)])
+    old, removal, new = events_of(folder, name="x"), removal_of("default", "x"), events_of(folder, name="x")
+    fold.apply([*old, removal])
+    (letter,) = fold.apply(old).results
+    assert "before the workload was removed" in letter.reason
+    assert results_of(fold, new)[-1].version == 1
+    fold.apply([removal])
+    assert results_of(fold, events_of(write_workload(tmp_path, [("k", 0, 1, 3)]), name="x"))[-1].version == 2
+
+
+def test_removal_reaches_an_import_from_a_clock_that_is_ahead(fold, tmp_path):
+    events = events_of(write_workload(tmp_path, [("k", 0, 1, 2)]), name="x")
+    ahead = [structs.replace(event, sent_us=event.sent_us + 3600 * 10**6) for event in events]
+    *imported, removal = results_of(fold, [*ahead, removal_of("default", "x")])
+    assert removal.sent_us >= max(result.sent_us for result in imported)
+    assert results_of(fold, ahead) == []
+
+
+def test_results_nest_the_records_of_the_other_topics_unchanged():
+    results, events, minutes = (
+        json.loads((codec.AVRO_FOLDER / f"{name}.avsc").read_text())
+        for name in ("workload_results", "workloads", "statistics")
+    )
+    types = {field["name"]: field["type"] for field in results["fields"]}
+    assert (types["events"]["items"], types["minutes"]["items"]) == (events, minutes)

@@ -1,0 +1,60 @@
+"""GPU workloads through Kafka, the worker and the consumer into OpenSearch."""
+
+import json
+import math
+
+import pytest
+
+from batchscope.runtime.kafka.publisher import KafkaDestination
+from batchscope.schemas import topics
+from tests.support import captures
+from tests.support.processes import eventually
+
+pytestmark = pytest.mark.slow
+
+VIEWS = (("--table", "all"), ("--format", "json", "--average", "mean", "--normalise", "wave", "--dispatch", "5-40"))
+
+
+def test_report_15_a_teams_workloads_are_shared_and_last_until_removed(deploy, kafka, opensearch, shared_data):
+    """https://github.com/ROCm/rocm-systems/pull/978"""
+    site = deploy(kafka=kafka.bootstrap, elasticsearch=opensearch.url)
+    folder, older = shared_data / "rocm/mi325x-torch-matmul", shared_data / "rocm/mi200-vcopy"
+    labels = ("--team", "a-team-with-a-long-name", "--name", "train")
+
+    def rows(*arguments):
+        return [json.loads(line) for line in site.run(*arguments, "--format", "jsonl").stdout.splitlines()]
+
+    def holds(*folders):
+        assert [row["version"] for row in rows("gpu", "list", "train")] == list(range(1, len(folders) + 1))
+        seconds = sum(row["sum"] for row in rows("query", "gpu.kernel_seconds"))
+        assert math.isclose(seconds, sum(captures.kernel_nanoseconds(each).total() for each in folders) / 1e9)
+
+    for each in (older, folder, folder):
+        site.run("produce", "rocm", each, *labels)
+    site.start("process")
+    site.start("consume", "elasticsearch")
+    site.run("run", folder, *labels, "--data", "embedded", env={"BATCHSCOPE_ELASTICSEARCH": ""})
+    eventually(lambda: holds(older, folder))
+    for view in VIEWS:
+        expected = site.run("gpu", "show", folder, *view).stdout
+        assert "matmul_kernel" in expected
+        assert site.run("gpu", "show", "train", *view).stdout == expected
+        assert site.run("gpu", "show", "train", *view, "--data", "embedded").stdout == expected
+    assert "train@1" in site.run("gpu", "compare", "train").stdout
+
+    site.run("gpu", "remove", "train", "--yes", "--kafka", kafka.bootstrap)
+    eventually(holds)
+
+    # A new import, and then everything from before it once more, on all three topics.
+    earlier = [
+        each for topic in (topics.WORKLOAD_RESULTS, topics.WORKLOADS, topics.STATISTICS) for each in site.records(topic)
+    ]
+    site.run("produce", "rocm", older, *labels)
+    eventually(lambda: holds(older))
+    replayer = KafkaDestination(site.settings, patient=False)
+    replayer.connect()
+    replayer.checkpoint(earlier, {})
+    site.wait_until_read("process", topics.WORKLOADS)
+    site.wait_until_read("elasticsearch", topics.WORKLOAD_RESULTS, topics.STATISTICS)
+    holds(older)
+    assert site.run("gpu", "show", "train").stdout == site.run("gpu", "show", older).stdout
