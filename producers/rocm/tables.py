@@ -22,8 +22,8 @@ from batchscope.schemas.errors import BadInput
 FIX = "Copy the folder again, or profile the program again."
 SPREADSHEET_FIX = "Use the profiler's own file, or save it as comma-separated UTF-8 with the header first."
 # Each block costs time for each column, and memory for all of its cells, wanted or not.
-BLOCK_BYTES_PER_COLUMN = 16 << 10
-MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2 << 20, 16 << 20
+BLOCK_BYTES_PER_COLUMN = 8 << 10
+MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 1 << 20, 16 << 20
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Timestamps pass 2^53, where a double would lose nanoseconds, so they are parsed here.
 TYPES = dict.fromkeys((DISPATCH, GPU, PROCESS, START, END), pa.string())
@@ -104,26 +104,42 @@ class Table:
             raise BadInput(self.path, cause, FIX)
 
     def load(self, names: Collection[str]) -> None:
-        written = [self._written[name] for name in names]
-        types = {self._written[name]: TYPES[name] for name in names if name in TYPES}
-        block_bytes = min(max(BLOCK_BYTES_PER_COLUMN * len(names), MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)
-        with reading(self.path):
-            table = arrow_csv.read_csv(
-                self.path,
-                arrow_csv.ReadOptions(block_size=block_bytes, use_threads=False),
-                convert_options=arrow_csv.ConvertOptions(column_types=types, include_columns=written),
-            )
+        # To infer types pyarrow keeps the whole file in memory, so that is only for what doubles cannot hold.
+        try:
+            table = self._parse(names, {name: TYPES.get(name, pa.float64()) for name in names})
+        except BadInput:
+            table = None
+        if table is None or any(map(_is_inexact, table.columns)):
+            table = self._parse(names, {name: TYPES[name] for name in names if name in TYPES})
         self.rows = table.num_rows
         self._loaded = dict(zip(names, table.columns, strict=True))
+
+    def _parse(self, names: Collection[str], types: dict[str, pa.DataType]) -> pa.Table:
+        block_bytes = min(max(BLOCK_BYTES_PER_COLUMN * len(names), MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)
+        wanted = arrow_csv.ConvertOptions(
+            column_types={self._written[name]: kind for name, kind in types.items()},
+            include_columns=[self._written[name] for name in names],
+        )
+        with reading(self.path):
+            options = arrow_csv.ReadOptions(block_size=block_bytes, use_threads=False)
+            return arrow_csv.read_csv(self.path, options, convert_options=wanted)
 
     def labels(self, name: str) -> tuple[list[str], Integers]:
         """The distinct texts of a column, and each row's index into them."""
         column = self._loaded.pop(name).combine_chunks()
-        return column.dictionary.to_pylist(), column.indices.to_numpy().astype(np.int64)
+        numbers: dict[str, int] = {}
+        trimmed = [numbers.setdefault(text.strip(), len(numbers)) for text in column.dictionary.to_pylist()]
+        indexes = np.array(trimmed, np.int64)[column.indices.to_numpy()]
+        if "" in numbers:
+            line = np.argmax(indexes == numbers[""]) + 2
+            raise BadInput(self.path, f"{self._written[name]} on line {line} is empty", FIX)
+        return list(numbers), indexes
 
     def numbers(self, name: str) -> Integers | Floats | None:
         """None for a column that has no number at all."""
         column = self._loaded.pop(name)
+        if column.null_count == len(column):
+            return None
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             return narrowed(column.to_numpy())
         with reading(self.path):
@@ -166,6 +182,10 @@ class Table:
     def _not_a_number(self, name: str, row: int, cell: str) -> BadInput:
         cause = f"{self._written[name]} on line {row + 2} is {cell[:40]!r}, which is not a valid number"
         return BadInput(self.path, cause, FIX)
+
+
+def _is_inexact(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(column.type) and bool(np.any(np.abs(column.to_numpy()) >= 2**53))
 
 
 def narrowed(values: Integers | Floats) -> Integers | Floats:

@@ -96,6 +96,7 @@ def test_other_folders_are_not_recognised(tmp_path):
         ([], "no dispatches"),
         ([("a", 0, 1, 2, 5), ("a", 0, 3)], "pmc_perf.csv: it is cut short"),
         ([("a", 0, 1, 2, 5), ("a", 0, 3, "", 5)], "End_Timestamp on line 3"),
+        ([("a", 0, 1, 2, 5), (" ", 0, 3, 4, 5)], "Kernel_Name on line 3 is empty"),
         ([("a", 0, "nan", 2, 5)], "Start_Timestamp on line 2"),
         ([("a", 0, 1, 2, 5), ("a", 0, 3, 4, "5x")], "SQ_WAVES on line 3"),
         ([("a", 0, 2, 1, 5)], "line 2 ends before it starts"),
