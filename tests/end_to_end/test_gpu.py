@@ -58,3 +58,12 @@ def test_report_15_a_teams_workloads_are_shared_and_last_until_removed(deploy, k
     site.wait_until_read("elasticsearch", topics.WORKLOAD_RESULTS, topics.STATISTICS)
     holds(older)
     assert site.run("gpu", "show", "train").stdout == site.run("gpu", "show", older).stdout
+
+
+def test_removal_from_an_embedded_run_and_its_server(deploy, opensearch, shared_data):
+    site = deploy(elasticsearch=opensearch.url)
+    stores = (("--data", "embedded"), ("--elasticsearch", opensearch.url))
+    site.run("run", shared_data / "rocm/mi200-vcopy", *stores[0])
+    assert all("mi200-vcopy" in site.run("gpu", "list", *store).stdout for store in stores)
+    site.run("gpu", "remove", "mi200-vcopy", *stores[0], *stores[1], stdin="y\n")
+    assert not any(site.run("gpu", "list", *store).stdout for store in stores)
