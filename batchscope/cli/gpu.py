@@ -53,7 +53,9 @@ Gpus = Annotated[list[str] | None, Option(metavar="IDS", help="Only these GPUs."
 Ranks = Annotated[list[str] | None, Option(metavar="IDS", help="Only these MPI ranks.")]
 Normalise = Annotated[Per, Option(help="What amounts are given per.")]
 Averaging = Annotated[Average, Option(help="Ratios of sums, or means over dispatches as in the profiler.")]
-Overrides = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Correct sysinfo.csv. May repeat.")]
+Overrides = Annotated[
+    list[str] | None, Option("--override", metavar="FIELD=VALUE", help="Correct sysinfo.csv. May repeat.")
+]
 Definitions = Annotated[Path | None, Option(metavar="DIR", help="The metric definitions of a ROCm install.")]
 Tables = Annotated[
     list[str] | None, Option(metavar="NAME", help="A table's id, a word of its title, or all. May repeat.")
@@ -195,7 +197,7 @@ def _options(
 
     pairs = [override.partition("=") for override in overrides or ()]
     if not all(field and value for field, _, value in pairs):
-        raise WrongUsage("--set", "it takes FIELD=VALUE", "Give it as in --set num_xcd=8.")
+        raise WrongUsage("--override", "it takes FIELD=VALUE", "Give it as in --override num_xcd=8.")
     return Options(
         kernels=tuple(kernels or ()),
         dispatches=_ids("--dispatch", dispatches),

@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from batchscope.cli.output import Column, Format, Row, human, print_rows
+from batchscope.cli.output import Column, Format, Row, print_rows
+from batchscope.query.units import human
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.gpu_analysis import SPEED_OF_LIGHT, Analysis, Change, Comparison, Metric, Roofline, Total
 

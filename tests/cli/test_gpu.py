@@ -64,7 +64,7 @@ def test_filters_run_over_the_stored_dispatches(run, flags, total_ns):
     assert json.loads(run("show", "train", *flags, "--format", "json").stdout)["total_ns"] == total_ns
 
 
-@pytest.mark.parametrize("flags", [("--dispatch", "5-1"), ("--gpu", "a"), ("--set", "num_xcd"), ("--table", "99")])
+@pytest.mark.parametrize("flags", [("--dispatch", "5-1"), ("--gpu", "a"), ("--override", "num_xcd"), ("--table", "99")])
 def test_bad_flag_is_named(run, flags):
     error = run("show", "train", *flags).exception
     assert isinstance(error, WrongUsage)

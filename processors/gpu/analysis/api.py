@@ -36,7 +36,7 @@ class Options:
     ranks: tuple[int, ...] = ()
     normalise: Normalise = "kernel"
     average: Average = "sums"
-    # sysinfo.csv fields. They go over those given at import. The warnings call the flag `--set FIELD=VALUE`.
+    # sysinfo.csv fields. They go over those given at import. The warnings call the flag `--override FIELD=VALUE`.
     overrides: Mapping[str, str] = field(default_factory=dict)
     definitions: Path | None = None
 
@@ -168,7 +168,7 @@ def _warnings(durations: Floats, hardware: Hardware, tables: list[Table]) -> Ite
     if hardware.architecture not in ARCHITECTURES:
         yield Doubt(
             f"The architecture is {hardware.architecture or 'not recorded'}, so metrics that depend on it are blank",
-            f"Use --definitions DIR, or --set gpu_arch=NAME if it is one of {', '.join(ARCHITECTURES)}.",
+            f"Use --definitions DIR, or --override gpu_arch=NAME if it is one of {', '.join(ARCHITECTURES)}.",
         )
     # A trace with no counters has no use for the peaks.
     elif measured and (found := list(doubts(hardware))):
@@ -176,6 +176,6 @@ def _warnings(durations: Floats, hardware: Hardware, tables: list[Table]) -> Ite
     elif beyond := [metric for metric in measured if (metric.percent_of_peak or 0) > _IMPLAUSIBLE_PERCENT]:
         yield Doubt(
             ", ".join(f"{metric.name} is at {metric.percent_of_peak:.0f}% of peak" for metric in beyond),
-            "Check the system information and correct it with --set FIELD=VALUE. If it is right, the program ran "
+            "Check the system information and correct it with --override FIELD=VALUE. If it is right, the program ran "
             "differently from one profiling pass to the next.",
         )

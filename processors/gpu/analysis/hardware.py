@@ -42,7 +42,7 @@ class Hardware:
 
 def check_overrides(overrides: Mapping[str, str]) -> None:
     for name, text in overrides.items():
-        place = f"--set {name}={text}"
+        place = f"--override {name}={text}"
         if name not in (*NUMBERS, "gpu_arch"):
             raise WrongUsage(place, "no metric uses that field", f"Use one of gpu_arch, {', '.join(NUMBERS)}.")
         if name in NUMBERS and _positive(text) is None:
@@ -68,15 +68,15 @@ def doubts(hardware: Hardware) -> Iterator[Doubt]:
     if "max_sclk" not in numbers:
         yield Doubt(
             "The shader clock is recorded as 0 or not at all, so the peaks that depend on it are blank",
-            "Give it in MHz with --set max_sclk=MHZ.",
+            "Give it in MHz with --override max_sclk=MHZ.",
         )
     if "hbm_bw" not in numbers and "num_hbm_channels" in numbers:
         yield Doubt(
             "The memory clock is recorded as 0 or not at all, so the memory peak is blank",
-            "Give it in MHz with --set max_mclk=MHZ.",
+            "Give it in MHz with --override max_mclk=MHZ.",
         )
     elif "hbm_bw" not in numbers:
-        yield Doubt("The memory peak is not recorded, so it is blank", "Give it in GB/s with --set hbm_bw=GBPS.")
+        yield Doubt("The memory peak is not recorded, so it is blank", "Give it in GB/s with --override hbm_bw=GBPS.")
 
 
 def _die_doubts(hardware: Hardware) -> Iterator[Doubt]:
@@ -94,7 +94,7 @@ def _die_doubts(hardware: Hardware) -> Iterator[Doubt]:
         memory_channels = 1000 * numbers["hbm_bw"] / numbers["max_mclk"] / _BYTES_PER_CHANNEL_CYCLE
         if round(memory_channels) <= _CHANNELS_PER_DIE:
             fixes["num_hbm_channels"] = channels
-    flags = " ".join(f"--set {name}={number:g}" for name, number in fixes.items())
+    flags = " ".join(f"--override {name}={number:g}" for name, number in fixes.items())
     if dies > recorded:
         yield Doubt(
             f"The die count looks wrong: num_xcd is {recorded:g} for {units:g} compute units, and a die has at most "

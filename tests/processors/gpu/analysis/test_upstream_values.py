@@ -120,4 +120,4 @@ def test_report_8_a_wrong_die_count_warns_and_the_offered_flags_correct_it(share
     assert corrected.warnings == []
 
     [remaining] = analyse(workload, Options(overrides={"num_xcd": "8"})).warnings
-    assert remaining.fix == "Add --set total_l2_chan=128 --set num_hbm_channels=128."
+    assert remaining.fix == "Add --override total_l2_chan=128 --override num_hbm_channels=128."
