@@ -12,6 +12,8 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
+from batchscope.query.units import human
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -30,15 +32,6 @@ class Column(NamedTuple):
     unit: str = ""
 
 
-_BYTES = [(1024.0**power, name) for power, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))]
-_BYTE_RATES = [(size, f"{name}/s") for size, name in _BYTES]
-_SCALES: Mapping[str, Sequence[tuple[float, str]]] = {
-    "bytes": _BYTES,
-    "bytes per second": _BYTE_RATES,
-    "seconds": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1, "s"), (60, "min"), (3600, "h"), (86400, "d")],
-    "watts": [(1, "W"), (1e3, "kW"), (1e6, "MW")],
-    "hertz": [(1, "Hz"), (1e3, "kHz"), (1e6, "MHz"), (1e9, "GHz")],
-}
 # A spreadsheet would run such a cell as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)[=+\-@\t\r]")
 
@@ -63,19 +56,6 @@ def print_rows(columns: Sequence[Column], rows: Iterable[Row], form: Format) -> 
         else:
             print(json.dumps({name: None if _is_missing(value) else value for name, value in row.items()}))
     return count
-
-
-def human(value: float, unit: str = "") -> str:
-    """The number to about three digits, in the largest unit of which there is at least one."""
-    if unit not in _SCALES:
-        return _rounded(value)
-    fitting = [scale for scale in _SCALES[unit] if scale[0] <= (abs(value) or 1)]
-    size, name = fitting[-1] if fitting else _SCALES[unit][0]
-    return f"{_rounded(value / size)} {name}"
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _print_table(columns: Sequence[Column], rows: Sequence[Row]) -> int:

@@ -17,11 +17,13 @@ DISK_FIX = "Check its permissions and the free space, or choose another folder w
 def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
     """Open or create the file. Writes gather in a transaction until the caller commits."""
     try:
+        # The Faust worker and the web server pass a connection from thread to thread, one at a time.
         if read_only:
-            database = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+            database = sqlite3.connect(
+                f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30, check_same_thread=False
+            )
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
-            # The Faust worker folds in a helper thread, one call at a time.
             database = sqlite3.connect(path, timeout=30, check_same_thread=False)
         version = database.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:

@@ -1,4 +1,5 @@
-from batchscope.cli.output import Column, Format, human, print_rows
+from batchscope.cli.output import Column, Format, print_rows
+from batchscope.query.units import human
 
 
 def test_human_units():
