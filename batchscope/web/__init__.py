@@ -1,0 +1,1 @@
+"""The query API and the pages. Only `serve` imports this."""

@@ -1,0 +1,83 @@
+"""Charts as Plotly's JSON, with axes in human units. `static/charts.js` draws them."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from batchscope.query import times, units
+
+# Okabe and Ito's colours, which stay apart for the colour-blind, and three more.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b5ea7", "#8c6d31", "#6b7280")
+REFERENCE_COLOUR = "#6b7280"
+
+# Values by Unix seconds.
+Points = Mapping[int, float]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    figure: dict[str, Any]
+    note: str = ""
+
+
+def label(text: str, longest: int = 40) -> str:
+    """Plotly reads tags, links and %{fields} in its texts, so a name must be escaped for it."""
+    shortened = text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return html.escape(shortened, quote=False).replace("%{", "%&#123;")
+
+
+def layout(**own: Any) -> dict[str, Any]:
+    return {
+        "colorway": PALETTE,
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#374151"},
+        "margin": {"l": 64, "r": 16, "t": 8, "b": 36},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        **own,
+    }
+
+
+def over_time(
+    title: str,
+    lines: Mapping[str, Points],
+    unit: str,
+    span: tuple[float, float],
+    period: int,
+    *,
+    stacked: bool = False,
+    references: Mapping[str, float] | None = None,
+    note: str = "",
+) -> Chart:
+    """Each value holds for its period. A period with no value is a gap, never 0. References are dashed levels."""
+    references = references or {}
+    moments = _with_gaps(sorted({moment for points in lines.values() for moment in points}), period)
+    values = [value for points in lines.values() for value in points.values()]
+    size, unit_name = units.scale(max([0, *values, *references.values()]), unit)
+    hover = f"%{{y:,.3~r}} {unit_name}"
+    traces = []
+    for name, points in lines.items():
+        x, y = _steps(points, moments, period, size)
+        trace = {"name": label(name), "x": x, "y": y, "mode": "lines", "hovertemplate": hover}
+        traces.append(trace | ({"stackgroup": "all", "line": {"width": 1}} if stacked else {"line": {"width": 2}}))
+    edges = [times.iso(edge).removesuffix("Z") for edge in span]
+    for name, level in references.items():
+        dashed = {"dash": "dash", "width": 1.5, "color": REFERENCE_COLOUR}
+        traces.append({"name": label(name), "x": edges, "y": [level / size] * 2, "mode": "lines", "line": dashed})
+    axes = {
+        "xaxis": {"type": "date", "range": edges, "showgrid": False},
+        "yaxis": {"title": {"text": unit_name}, "rangemode": "tozero", "gridcolor": "#e5e7eb", "tickformat": ",~r"},
+    }
+    return Chart(title, {"data": traces, "layout": layout(**axes, hovermode="x unified", showlegend=True)}, note)
+
+
+def _with_gaps(moments: Sequence[int], period: int) -> list[int]:
+    """Also the first missing period of each gap."""
+    return sorted({*moments, *(moment + period for moment in moments[:-1])})
+
+
+def _steps(points: Points, moments: Sequence[int], period: int, size: float) -> tuple[list[str], list[float | None]]:
+    x = [times.iso(edge).removesuffix("Z") for moment in moments for edge in (moment, moment + period - 1)]
+    return x, [points[moment] / size if moment in points else None for moment in moments for _ in range(2)]
