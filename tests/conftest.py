@@ -157,3 +157,4 @@ def log_level_as_found() -> Iterator[None]:
     """A command that runs inside the test process sets it, which would change what later tests capture."""
     yield
     logging.getLogger("batchscope").setLevel(logging.NOTSET)
+    logging.getLogger().setLevel(logging.WARNING)
