@@ -121,6 +121,9 @@ class Store(Protocol):
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         """The selected rows merged by minute and keys, in that order."""
 
+    def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
+        """The first and the last minute that `minutes` would give, without reading those between."""
+
     def dimension_values(
         self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
     ) -> list[str]:

@@ -24,3 +24,11 @@ class Unavailable(BatchscopeError):
 
 class WrongUsage(BatchscopeError):
     """A flag or setting is wrong. The command exits with status 2."""
+
+
+class Forbidden(BatchscopeError):
+    """Whoever asks may not see this."""
+
+
+class NotFound(BatchscopeError):
+    """The store has nothing of this name."""

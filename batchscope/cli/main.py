@@ -7,12 +7,27 @@ from typing import Annotated
 
 import typer
 
-from batchscope.cli import consume, demo, doctor, fifemon, gpu, host, options, process, produce, query, run, topics
+from batchscope.cli import (
+    consume,
+    demo,
+    doctor,
+    fifemon,
+    gpu,
+    host,
+    options,
+    process,
+    produce,
+    query,
+    run,
+    serve,
+    topics,
+)
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
 for command in (demo.demo, run.run, query.query, query.metrics, process.process, topics.topics, topics.tail):
     app.command()(command)
+app.command()(serve.serve)
 app.command()(fifemon.fifemon)
 app.command("fifemon-jobs")(fifemon.jobs)
 app.command("fifemon-slots")(fifemon.slots)

@@ -1,5 +1,6 @@
 """`batchscope run`."""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from batchscope.cli import gpu_import, options
+from batchscope.cli.serve import Port, serving
 from batchscope.schemas.errors import WrongUsage
 
 
@@ -22,6 +24,8 @@ def run(
     slurm_jobs: Annotated[bool, Option("--slurm-jobs", help="Poll squeue, sacct and sinfo.")] = False,
     host: Annotated[bool, Option("--host", help="Sample this machine and the jobs on it.")] = False,
     once: options.Once = False,
+    serve: Annotated[bool, Option("--serve", help="Also serve the pages and the API, until stopped.")] = False,
+    port: Port = None,
     job: options.Job = None,
     team: gpu_import.Team = None,
     name: gpu_import.Name = None,
@@ -40,7 +44,10 @@ def run(
     from batchscope.consumers.graphite.sink import printing
     from batchscope.embedded import pipeline
     from batchscope.producers.inputs import Inputs
+    from batchscope.runtime import lifecycle
 
+    if port is not None and not serve:
+        raise WrongUsage("--port", "nothing is served", "Add --serve.")
     settings = options.start_service(
         config,
         pool=pool,
@@ -55,6 +62,7 @@ def run(
         elasticsearch=elasticsearch,
         prefix=prefix,
         backfill=backfill,
+        serve_port=port,
     )
     # What the settings name is read only when the command line names nothing.
     named = paths or pool or history_file or slurm_listen or slurm_jobs or host
@@ -73,5 +81,8 @@ def run(
     if not paths and (watch or not inputs.any_live):
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
     sinks = pipeline.server_sinks(settings) + ([printing(settings)] if print_points else [])
-    pipeline.run(settings, partial(inputs.sources, settings), sinks, patient=inputs.goes_on)
-    options.finish(inputs.goes_on)
+    with serving(settings) if serve else nullcontext():
+        pipeline.run(settings, partial(inputs.sources, settings), sinks, patient=inputs.goes_on)
+        options.finish(inputs.goes_on or serve)
+        if serve:
+            lifecycle.stopping.wait()

@@ -7,12 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from batchscope.query import counters, job_filters
+from batchscope.query import counters, job_filters, visibility
+from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue import Family, Metric
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.statistics import MINUTE
+
+# By dimension, a value or several.
+Wanted = Mapping[str, str | Sequence[str]]
 
 
 class Result(NamedTuple):
@@ -35,29 +39,58 @@ def query(
     store: Store,
     metric: str,
     *,
-    where: Mapping[str, str | Sequence[str]] | None = None,
+    where: Wanted | None = None,
     by: Sequence[str] = (),
     period: int = MINUTE,
     start: float | None = None,
     end: float | None = None,
+    viewer: Viewer = ADMIN,
 ) -> Iterator[Result]:
     """Results in order of time and keys, for the minutes that overlap [start, end). Periods count from 1970."""
-    family, _ = describe(metric)
-    filters = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
     by = tuple(dict.fromkeys(by))
-    if period <= 0 or period % MINUTE:
-        raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
+    check_period(period)
     if start is not None and end is not None and start >= end:
         raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
     span = Between(None if start is None else start // MINUTE * MINUTE, end)
-    if family.name == "counters" and {*filters, *by} - set(family.dimensions):
-        selection = counters.resolve(store, family, metric, filters, by, span)
-    else:
-        facts = job_filters.facts_of(family)
-        level = _coarsest_level(family, [*("job" if name in facts else name for name in filters), *by])
-        resolved = job_filters.resolve(store, family, filters, span)
-        selection = None if resolved is None else MinuteSelection(metric, level, resolved, by, span)
+    selection = select(store, metric, where, by, span, viewer)
     return iter(()) if selection is None else _periods(store.minutes(selection), by, period)
+
+
+def data_span(
+    store: Store, metric: str, where: Wanted | None = None, *, viewer: Viewer = ADMIN
+) -> tuple[int, int] | None:
+    """The first and the last minute that have data."""
+    selection = select(store, metric, where, (), Between(), viewer)
+    return None if selection is None else store.minute_span(selection)
+
+
+def dimension_values(
+    store: Store, metric: str, dimension: str, where: Wanted | None = None, starting: str = "", viewer: Viewer = ADMIN
+) -> list[str]:
+    """The values that a dimension has in the rows of the metric's family, in order."""
+    selection = select(store, metric, where, (dimension,), Between(), viewer)
+    if selection is None:
+        return []
+    return store.dimension_values(describe(metric)[0].name, selection.by[0], selection.where, starting)
+
+
+def check_period(period: int) -> None:
+    if period <= 0 or period % MINUTE:
+        raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
+
+
+def select(
+    store: Store, metric: str, where: Wanted | None, by: tuple[str, ...], span: Between, viewer: Viewer
+) -> MinuteSelection | None:
+    """The stored rows that answer a question, or None if it is plain that there are none."""
+    family, _ = describe(metric)
+    asked = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
+    if family.name == "counters" and {*asked, *by} - set(family.dimensions):
+        return counters.resolve(store, family, metric, visibility.checked(store, viewer, family, asked, by), by, span)
+    facts = job_filters.facts_of(family)
+    level = _coarsest_level(family, [*("job" if name in facts else name for name in asked), *by])
+    resolved = job_filters.resolve(store, family, visibility.checked(store, viewer, family, asked, by), span)
+    return None if resolved is None else MinuteSelection(metric, level, resolved, by, span)
 
 
 def describe(metric: str) -> tuple[Family, Metric]:

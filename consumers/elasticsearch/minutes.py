@@ -69,21 +69,41 @@ def matching(family: str, where: Mapping[str, Sequence[str]]) -> list[Json]:
     return [{"term": {"family": family}}, *({"terms": {name: list(values)}} for name, values in where.items())]
 
 
+def span(client: Client, pattern: str, selection: MinuteSelection) -> tuple[int, int] | None:
+    if (found := catalogue.find(selection.metric)) is None:
+        return None
+    edges = {edge: {edge: {"field": TIME}} for edge in ("min", "max")}
+    reply = search.aggregate(client, pattern, _selected(found[0], selection), edges)
+    if not reply or reply["min"]["value"] is None:
+        return None
+    return int(reply["min"]["value"]) // 1000, int(reply["max"]["value"]) // 1000
+
+
+def _field(family: catalogue.Family, metric: str) -> str:
+    return "value" if family.open_description else f"metrics.{metric}"
+
+
+def _selected(family: catalogue.Family, selection: MinuteSelection) -> Json:
+    sampled = {"exists": {"field": f"{_field(family, selection.metric)}.count"}}
+    return search.all_of(
+        [
+            *matching(family.name, selection.where),
+            {"term": {"level": level_name(selection.level)}},
+            {"term": {"metric": selection.metric}} if family.open_description else sampled,
+            search.between(TIME, selection.time, is_date=True),
+        ]
+    )
+
+
 def merged(client: Client, pattern: str, selection: MinuteSelection) -> Iterator[MergedMinute]:
     found = catalogue.find(selection.metric)
     if found is None:
         return
     family, metric = found
-    field = "value" if family.open_description else f"metrics.{metric.name}"
-    filters = [
-        *matching(family.name, selection.where),
-        {"term": {"level": level_name(selection.level)}},
-        {"term": {"metric": metric.name}} if family.open_description else {"exists": {"field": f"{field}.count"}},
-        search.between(TIME, selection.time, is_date=True),
-    ]
+    field = _field(family, metric.name)
     values = {name: {merge: {"field": f"{field}.{name}"}} for name, merge in _MERGES.items()}
     values["partial"] = {"max": {"field": "partial"}}
-    for bucket in search.buckets(client, pattern, search.all_of(filters), (TIME, *selection.by), values):
+    for bucket in search.buckets(client, pattern, _selected(family, selection), (TIME, *selection.by), values):
         count, lowest, highest, summed, total, partial = (bucket[name]["value"] for name in values)
         statistic = Statistic(int(count), lowest, highest, summed, total if metric.kind == "gauge" else None)
         keys = bucket["key"]

@@ -70,6 +70,13 @@ def buckets(client: Client, index: str, query: Json, keys: Sequence[str], values
         composite["after"] = page["after_key"]
 
 
+def aggregate(client: Client, index: str, query: Json, values: Mapping[str, Json]) -> Json:
+    """Empty if there is no such index."""
+    reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", {"size": 0, "query": query, "aggs": values})
+    found: Json = reply.body.get("aggregations", {})
+    return found
+
+
 def _scroll(client: Client, index: str, request: Json) -> Iterator[Json]:
     # The two servers' point-in-time searches differ. Their scrolls do not.
     path = f"/{index}/_search?{_OPTIONS}&scroll={_KEEP_ALIVE}"

@@ -108,6 +108,9 @@ class ElasticsearchStore:
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         return minutes.merged(self._client, self._searchable(self._statistics), selection)
 
+    def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
+        return minutes.span(self._client, self._searchable(self._statistics), selection)
+
     def dimension_values(
         self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
     ) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from batchscope.consumers.sqlite.tables import IN_LIST, Tables, as_json
 from batchscope.schemas.arrays import Floats, Integers
-from batchscope.schemas.documents import MergedMinute, MinuteSelection, level_name
+from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
 from batchscope.schemas.statistics import StatBatch, Statistic
 
 # Per metric a blob has count, min, max, sum and total (NaN for a delta).
@@ -82,6 +82,37 @@ def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]
             start, key = divmod(merged_group, len(keys))
             statistic = Statistic(int(count), lowest, highest, summed, None if math.isnan(total) else total)
             yield MergedMinute(start, keys[key], statistic, bool(any_partial))
+
+
+def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
+    series = as_json(list(_keys_by_series(tables, selection)))
+    # Each series is entered from both ends of its key, and left at the first row with a sample.
+    edge = (
+        "SELECT minute FROM store_minutes WHERE series = wanted.value AND minute >= ?1 AND minute < ?2"
+        " AND layout IN (SELECT value FROM json_each(?3)) AND substr(numbers, ?4, 8) != zeroblob(8) ORDER BY minute"
+    )
+    statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?5) AS wanted"
+    edges = [
+        minute
+        for offset, layouts in _layouts_by_offset(tables, selection.metric).items()
+        for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, series))
+        for minute in row
+        if minute is not None
+    ]
+    return (min(edges), max(edges)) if edges else None
+
+
+def _layouts_by_offset(tables: Tables, metric: str) -> dict[int, list[int]]:
+    """The layouts that have the metric, by the byte at which it starts, counted from 1 as in SQL."""
+    found: dict[int, list[int]] = {}
+    for layout, metrics in tables.select("SELECT id, metrics FROM store_layouts", ()):
+        if metric in (names := msgspec.json.decode(metrics)):
+            found.setdefault(1 + names.index(metric) * _METRIC_BYTES, []).append(layout)
+    return found
+
+
+def _bounds(time: Between) -> tuple[float, float]:
+    return -math.inf if time.start is None else time.start, math.inf if time.end is None else time.end
 
 
 def _series_ids(tables: Tables, batch: StatBatch) -> Integers:

@@ -89,6 +89,9 @@ class SqliteStore:
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         return minutes.merged(self._tables, selection)
 
+    def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
+        return minutes.span(self._tables, selection)
+
     def dimension_values(
         self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
     ) -> list[str]:

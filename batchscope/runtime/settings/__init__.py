@@ -16,6 +16,7 @@ from batchscope.runtime.settings.gpu import GpuSettings
 from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
+from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
 from batchscope.runtime.settings.slurm_jobs import SlurmJobSettings
@@ -36,6 +37,7 @@ class Settings(
     GpuSettings,
     HistorySettings,
     HostSettings,
+    ServeSettings,
     SlurmSettings,
     SlurmJobSettings,
     SlurmLiveSettings,

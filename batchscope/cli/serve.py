@@ -1,0 +1,51 @@
+"""`batchscope serve`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from batchscope.cli import options
+from batchscope.schemas.errors import BatchscopeError
+
+if TYPE_CHECKING:
+    from batchscope.runtime.settings import Settings
+
+Port = Annotated[int | None, Option(metavar="N", help="The port to serve on; 0 takes a free one.  [default: 8470]")]
+
+
+def serve(
+    port: Port = None,
+    bind: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Any but loopback needs a key or a proxy.  [default: 127.0.0.1]")
+    ] = None,
+    data: options.Data = None,
+    elasticsearch: options.Elasticsearch = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Serve the pages and the query API."""
+    settings = options.start_reading(config, data, elasticsearch, prefix=prefix, serve_port=port, serve_bind=bind)
+    serve_until_stopped(settings)
+
+
+def serve_until_stopped(settings: "Settings") -> None:
+    from batchscope.runtime import lifecycle
+
+    lifecycle.stop_on_signals()
+    with serving(settings):
+        lifecycle.stopping.wait()
+
+
+@contextmanager
+def serving(settings: "Settings") -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            from batchscope.web import server
+
+            stack.enter_context(server.running(settings))
+        except ModuleNotFoundError as error:
+            fix = "In batchscope's folder, run: pip install '.[serve]'"
+            raise BatchscopeError("serve", f"{error.name} is not installed", fix) from error
+        yield

@@ -1,0 +1,30 @@
+"""Settings of the query API and the pages."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from msgspec import Meta
+
+Text = Annotated[str, Meta(min_length=1)]
+HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeSettings:
+    serve_bind: Text = "127.0.0.1"
+    serve_port: Annotated[int, Meta(ge=0, le=65535)] = 8470
+    # Secrets by the key's name. A key reads everything.
+    serve_keys: dict[Text, Text] = field(default_factory=dict, repr=False)
+    serve_anonymous: bool = False
+    # Names besides localhost under which a server that asks for no key is reached.
+    serve_hosts: tuple[str, ...] = ()
+    # The path that a proxy serves it under.
+    serve_root_path: Annotated[str, Meta(pattern=r"^(/[\w.~-]+)*$")] = ""
+    # Addresses or networks of the sign-in proxy. Only their headers are believed.
+    serve_proxies: tuple[str, ...] = ()
+    serve_user_header: HeaderName = "X-Forwarded-User"
+    # No default: a proxy passes on, as the client wrote it, any header that it does not set itself.
+    serve_groups_header: HeaderName | None = None
+    serve_admins: tuple[str, ...] = ()
+    # Users by team.
+    serve_teams: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -1,0 +1,55 @@
+"""Runs the application in a thread, beside whatever else the command does."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.errors import BatchscopeError
+from batchscope.web.app import create_app
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 5
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[None]:
+    config = uvicorn.Config(
+        create_app(settings),
+        log_config=None,
+        # A signed request's address is a credential.
+        access_log=False,
+        # The peer's own address decides whether it is the proxy, so X-Forwarded-For must not replace it.
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    with _listen(settings.serve_bind, settings.serve_port) as listener:
+        host, port = listener.getsockname()[:2]
+        thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
+        thread.start()
+        log.info("Serving on http://%s:%d%s/", f"[{host}]" if ":" in host else host, port, settings.serve_root_path)
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        cause = f"cannot listen there ({str(getattr(error, 'strerror', error)).partition(' (while')[0]})"
+        fix = "Choose a free --port, and an address of this machine."
+        raise BatchscopeError(f"{host}:{port}", cause, fix) from error
+    # Connections inherit it. Without it a small reply waits 40 ms between its head and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
