@@ -105,6 +105,17 @@ def shared_data() -> Path:
     return folder
 
 
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory) -> Path:
+    """A data folder that holds the day of the synthetic cluster. All tests share it, so only read it."""
+    from batchscope.embedded import synthetic
+    from batchscope.runtime.settings import Settings
+
+    folder = tmp_path_factory.mktemp("demo-data")
+    assert synthetic.fill(Settings(data=folder)) == []
+    return folder
+
+
 @pytest.fixture
 def prefix() -> str:
     """A name that no other test or run has, and that is valid in a topic, an index and a Graphite path."""
