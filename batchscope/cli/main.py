@@ -9,6 +9,7 @@ import typer
 
 from batchscope.cli import (
     consume,
+    dashboards,
     demo,
     doctor,
     fifemon,
@@ -33,6 +34,7 @@ app.command("fifemon-jobs")(fifemon.jobs)
 app.command("fifemon-slots")(fifemon.slots)
 app.command("dead-letters")(topics.dead_letters)
 app.add_typer(doctor.app, name="doctor")
+app.add_typer(dashboards.app, name="dashboards")
 app.add_typer(gpu.app, name="gpu")
 produce.app.command()(host.host)
 app.add_typer(produce.app, name="produce")

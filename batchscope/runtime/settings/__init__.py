@@ -16,6 +16,7 @@ from batchscope.runtime.settings.gpu import GpuSettings
 from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
+from batchscope.runtime.settings.kibana import KibanaSettings
 from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
@@ -33,6 +34,7 @@ class Settings(
     KafkaSettings,
     SinkSettings,
     InfluxSettings,
+    KibanaSettings,
     CondorSettings,
     GpuSettings,
     HistorySettings,

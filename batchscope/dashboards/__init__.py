@@ -1,0 +1,1 @@
+"""The source of the Grafana dashboards and of Kibana's saved objects."""
