@@ -14,6 +14,8 @@ from fastapi.staticfiles import StaticFiles
 
 from batchscope.runtime.settings import Settings
 from batchscope.web import access, failures
+from batchscope.web.cloudmonitor import routes as cloudmonitor
+from batchscope.web.pages import cluster, gpu
 
 HEADERS = {
     # Plotly and the explorer style their elements inline, and draw icons from data: addresses.
@@ -45,6 +47,9 @@ def create_app(settings: Settings) -> FastAPI:
     app.middleware("http")(_add_headers)
 
     # Routers. Each route asks for CurrentViewer, or checks a signature of its own.
+    app.include_router(cloudmonitor.router)  # before the pages, as it shares the root path with one
+    app.include_router(cluster.router)
+    app.include_router(gpu.router)
 
     app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)
     app.mount("/static/explorer", StaticFiles(directory=_folder_of("fastapi_offline") / "static"))
