@@ -1,13 +1,15 @@
 """`batchscope demo`."""
 
+import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Abort, Exit, Option, confirm
 
 from batchscope.cli.output import Column, Format, print_rows
+from batchscope.cli.serve import Port, serve_until_stopped
 
 if TYPE_CHECKING:
     from batchscope.schemas.documents import Store
@@ -16,32 +18,53 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def demo(
+    serve: Annotated[bool, Option("--serve", help="Then serve the pages, without asking.")] = False,
+    port: Port = None,
     data: Annotated[Path, Option(metavar="DIR", help="Where to keep the results.")] = Path("batchscope-demo"),
 ) -> None:
-    """Run the bundled samples through the pipeline, and show what it found."""
-    from batchscope.embedded import pipeline
+    """Run real captures and a day of a made-up cluster through the pipeline, and show what it found."""
+    from batchscope.embedded import pipeline, synthetic
+    from batchscope.embedded.synthetic.folder import emptied
     from batchscope.producers import paths
     from batchscope.query.stores import open_store
     from batchscope.runtime import logs
     from batchscope.runtime.settings import Settings
 
     # Not the user's own settings: the samples must never reach a site's servers or data folder.
-    settings = Settings(data=data)
+    settings = Settings(data=data) if port is None else Settings(data=data, serve_port=port)
     logs.configure(settings.log_level)
-    folders = sorted(folder for folder in SAMPLES.iterdir() if folder.is_dir())
-    pipeline.run(settings, lambda _: [paths.read(folders, settings)])
-    with closing(open_store(settings)) as store:
-        _show_queue(store)
-        _show_profile(store)
-        _show_kernels(store)
-    program = _program()
+    with emptied(data):
+        refused = pipeline.run(settings, lambda _: [paths.read([SAMPLES / "condor", SAMPLES / "slurm"], settings)])
+        with closing(open_store(settings)) as store:
+            _show_queue(store)
+            _show_profile(store)
+        print(f"\nMaking up a day of the cluster `{synthetic.CLUSTER}`, with HTCondor, Slurm and GPUs...", flush=True)
+        refused += synthetic.fill(settings)
+    if refused:
+        raise Exit(1)
+    program, where = _program(), f"--data {shlex.quote(str(data))}"
     print(f"""
 Try next:
-  {program} query task.rss_bytes --where job=102 --by step,task --data {data}
-  {program} query jobs.count --by user,status --data {data}
-  {program} gpu show synthetic-training --data {data}
+  {program} gpu compare synthetic-training {where}
+  {program} query task.rss_bytes --where job=102 --by step,task {where}
   {program} run YOUR_FILES_OR_FOLDERS
-  {program} run --pool YOUR_COLLECTOR""")
+  {program} run --pool YOUR_COLLECTOR --serve
+""")
+    if serve or _wants_pages():
+        sys.stdout.flush()
+        serve_until_stopped(settings)
+    else:
+        print(f"To see the pages:\n  {program} serve {where}" + ("" if port is None else f" --port {port}"))
+
+
+def _wants_pages() -> bool:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    try:
+        return confirm("Serve the pages now?", default=True)
+    except Abort:
+        print()
+        return False
 
 
 def _program() -> str:
@@ -74,12 +97,3 @@ def _show_profile(store: "Store") -> None:
             row = rows.setdefault(result.time, {"time": times.iso(result.time)})
             row[column.name] = result.sum if result.total is None else result.total
     print_rows([Column("time"), *columns.values()], rows.values(), Format.TABLE)
-
-
-def _show_kernels(store: "Store") -> None:
-    from batchscope.query import workloads
-
-    print("\nROCm: the top kernels of a synthetic workload")
-    kernels = workloads.top_kernels(store, workloads.latest_versions(store, {})[0], 3)
-    rows = [{"time": k.total_ns / 1e9, "calls": k.count, "kernel": k.name.partition("(")[0]} for k in kernels]
-    print_rows([Column("time", "seconds"), Column("calls"), Column("kernel")], rows, Format.TABLE)

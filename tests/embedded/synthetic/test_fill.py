@@ -1,0 +1,69 @@
+"""The day as the real readers and the store give it back."""
+
+from contextlib import closing
+
+import pytest
+
+from batchscope.embedded.synthetic import story
+from batchscope.query.statistics import query
+from batchscope.query.stores import open_store
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.collections import condor, slurm
+from tests.support.processes import batchscope
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def store(demo_data):
+    with closing(open_store(Settings(data=demo_data))) as opened:
+        yield opened
+
+
+def bodies(store, collection, **where):
+    return [document.body for document in store.find(collection, where)]
+
+
+@pytest.mark.parametrize("metric", ["jobs.count", "slots.cpus", "queue.jobs", "sinfo.nodes", "host.cpu_used_percent"])
+def test_charts_have_no_gaps(store, metric):
+    periods = [row.time for row in query(store, metric, where={"cluster": "synthetic"}, period=600)]
+    assert len(periods) >= 144
+    assert periods == list(range(periods[0], periods[-1] + 1, 600))
+    minutes = [row.time for row in query(store, metric)]
+    assert minutes[-1] - minutes[-61] == 3600
+
+
+def test_samples_add_up_to_what_the_schedulers_recorded(store):
+    recorded = {}
+    for run in bodies(store, slurm.JOBS) + bodies(store, condor.HISTORY):
+        if "cpu_seconds" in run:
+            recorded[run["job"]] = recorded.get(run["job"], 0) + run["cpu_seconds"]
+    sampled = dict.fromkeys(recorded, 0)
+    for row in query(store, "task.cpu_seconds", by=["job"], period=86400):
+        if row.keys["job"] in sampled:
+            sampled[row.keys["job"]] += row.sum
+    [unsampled] = [job.id for job in story.day(0).jobs if not job.sampled]
+    assert len(recorded) > 100
+    assert sampled == pytest.approx(recorded | {unsampled: 0}, abs=2)
+
+
+def test_claimed_slots_match_running_jobs_except_while_one_schedd_is_down(store):
+    down = [row for row in query(store, "daemon.up", by=["name"]) if not row.total]
+    assert [row.keys["name"] for row in down] == ["submit2.synthetic.example"] * 3
+    claimed = {row.time: row.total for row in query(store, "slots.cpus", where={"state": "Claimed"})}
+    running = list(query(store, "jobs.request_cpus", where={"status": "running"}))
+    assert [row.time for row in running if row.partial] == [row.time for row in down]
+    assert all(row.total == claimed[row.time] for row in running if not row.partial)
+
+
+def test_jobs_are_held_killed_and_requeued(store):
+    assert {job["hold_code"] for job in bodies(store, condor.JOBS, status="held")} == {1, 6, 13, 34}
+    assert ["memory limit" in job["hold_reason"] for job in bodies(store, condor.HISTORY, status="removed")] == [True]
+    states = {job["status"] for job in bodies(store, slurm.JOBS)}
+    assert states == {"pending", "running", "completed", "failed", "out_of_memory", "requeued"}
+
+
+def test_the_second_version_of_the_workload_is_a_regression(demo_data):
+    done = batchscope("gpu", "compare", "synthetic-training", "--fail-over", 50, "--data", demo_data, expect=1)
+    assert "attention_forward" in done.stderr
+    assert "gemm_f16" not in done.stderr
