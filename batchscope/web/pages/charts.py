@@ -1,8 +1,9 @@
 """Charts as Plotly's JSON, with axes in human units. `static/charts.js` draws them."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 from batchscope.query import times, units
@@ -10,6 +11,7 @@ from batchscope.query import times, units
 # Okabe and Ito's colours, which stay apart for the colour-blind, and three more.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b5ea7", "#8c6d31", "#6b7280")
 REFERENCE_COLOUR = "#6b7280"
+GRID_COLOUR = "#e5e7eb"
 
 # Values by Unix seconds.
 Points = Mapping[int, float]
@@ -49,6 +51,8 @@ def over_time(
     *,
     stacked: bool = False,
     references: Mapping[str, float] | None = None,
+    colours: Mapping[str, str] | None = None,
+    shaded: Collection[int] = (),
     note: str = "",
 ) -> Chart:
     """Each value holds for its period. A period with no value is a gap, never 0. References are dashed levels."""
@@ -57,20 +61,25 @@ def over_time(
     values = [value for points in lines.values() for value in points.values()]
     size, unit_name = units.scale(max([0, *values, *references.values()]), unit)
     hover = f"%{{y:,.3~r}} {unit_name}"
+    colours = colours or {}
+    spare = cycle([colour for colour in PALETTE if colour not in colours.values()] or PALETTE)
     traces = []
     for name, points in lines.items():
-        x, y = _steps(points, moments, period, size)
-        trace = {"name": label(name), "x": x, "y": y, "mode": "lines", "hovertemplate": hover}
-        traces.append(trace | ({"stackgroup": "all", "line": {"width": 1}} if stacked else {"line": {"width": 2}}))
-    edges = [times.iso(edge).removesuffix("Z") for edge in span]
+        colour = colours.get(name) or next(spare)
+        # Plotly's stacked areas would draw a gap as 0, so a stack is made of bars that touch.
+        shape = _bars(points, period, size, colour) if stacked else _steps(points, moments, period, size, colour)
+        traces.append({"name": label(name), "hovertemplate": hover, **shape})
+    edges = [_date(edge) for edge in span]
     for name, level in references.items():
         dashed = {"dash": "dash", "width": 1.5, "color": REFERENCE_COLOUR}
         traces.append({"name": label(name), "x": edges, "y": [level / size] * 2, "mode": "lines", "line": dashed})
     axes = {
         "xaxis": {"type": "date", "range": edges, "showgrid": False},
-        "yaxis": {"title": {"text": unit_name}, "rangemode": "tozero", "gridcolor": "#e5e7eb", "tickformat": ",~r"},
+        "yaxis": {"title": {"text": unit_name}, "rangemode": "tozero", "gridcolor": GRID_COLOUR, "tickformat": ",~r"},
     }
-    return Chart(title, {"data": traces, "layout": layout(**axes, hovermode="x unified", showlegend=True)}, note)
+    shapes = list(_shades(shaded, period))
+    whole = layout(**axes, hovermode="x unified", showlegend=True, barmode="stack", bargap=0, shapes=shapes)
+    return Chart(title, {"data": traces, "layout": whole}, note)
 
 
 def _with_gaps(moments: Sequence[int], period: int) -> list[int]:
@@ -78,6 +87,34 @@ def _with_gaps(moments: Sequence[int], period: int) -> list[int]:
     return sorted({*moments, *(moment + period for moment in moments[:-1])})
 
 
-def _steps(points: Points, moments: Sequence[int], period: int, size: float) -> tuple[list[str], list[float | None]]:
-    x = [times.iso(edge).removesuffix("Z") for moment in moments for edge in (moment, moment + period - 1)]
-    return x, [points[moment] / size if moment in points else None for moment in moments for _ in range(2)]
+def _steps(points: Points, moments: Sequence[int], period: int, size: float, colour: str) -> dict[str, Any]:
+    return {
+        "x": [_date(edge) for moment in moments for edge in (moment, moment + period - 1)],
+        "y": [points[moment] / size if moment in points else None for moment in moments for _ in range(2)],
+        "mode": "lines",
+        "line": {"width": 2, "color": colour},
+    }
+
+
+def _bars(points: Points, period: int, size: float, colour: str) -> dict[str, Any]:
+    return {
+        "type": "bar",
+        "x": [_date(moment) for moment in points],
+        "y": [value / size for value in points.values()],
+        "offset": 0,
+        "width": period * 1000,
+        "marker": {"color": colour},
+    }
+
+
+def _shades(moments: Collection[int], period: int) -> Iterator[dict[str, Any]]:
+    """A band for each run of periods."""
+    starts = sorted(moment for moment in moments if moment - period not in moments)
+    ends = sorted(moment + period for moment in moments if moment + period not in moments)
+    for start, end in zip(starts, ends, strict=True):
+        band = {"x0": _date(start), "x1": _date(end), "yref": "paper", "y0": 0, "y1": 1}
+        yield {"type": "rect", **band, "fillcolor": "rgba(180,35,24,0.18)", "line": {"width": 0}}
+
+
+def _date(seconds: float) -> str:
+    return times.iso(seconds).removesuffix("Z")
