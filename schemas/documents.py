@@ -8,7 +8,7 @@ import msgspec
 
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.errors import BadInput
-from batchscope.schemas.statistics import StatBatch, Statistic
+from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic
 
 # A date is held as Unix seconds. "text" is searched by word. "stored" is any JSON value, kept and not searchable.
 FieldType = Literal["keyword", "text", "long", "double", "boolean", "date", "stored"]
@@ -76,9 +76,20 @@ class MinuteSelection(NamedTuple):
     where: Mapping[str, Sequence[str]]
     by: tuple[str, ...]
     time: Between
+    # Minutes are merged into periods of this many seconds, counted from 1970. `total` is the mean of the minutes'.
+    period: int = MINUTE
+
+    def windows(self, first: int, last: int) -> Iterator["MinuteSelection"]:
+        """From minute `first` to `last` in growing runs of whole periods, so that one page does not cost them all."""
+        start, periods = first, 2
+        while start <= last:
+            end = (start // self.period + periods) * self.period
+            yield self._replace(time=Between(start, min(end, last + 1)))
+            start, periods = end, periods * 8
 
 
 class MergedMinute(NamedTuple):
+    # The period's start.
     minute: int
     keys: tuple[str, ...]
     statistic: Statistic
@@ -119,7 +130,7 @@ class Store(Protocol):
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None: ...
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
-        """The selected rows merged by minute and keys, in that order."""
+        """The selected rows merged by period and keys, in that order. They are read as they are asked for."""
 
     def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
         """The first and the last minute that `minutes` would give, without reading those between."""

@@ -1,10 +1,7 @@
 """Statistics of one metric, by any dimensions and period, from either store."""
 
 import difflib
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from batchscope.query import counters, job_filters, visibility
@@ -44,23 +41,33 @@ def query(
     period: int = MINUTE,
     start: float | None = None,
     end: float | None = None,
+    after: tuple[int, tuple[str, ...]] | None = None,
     viewer: Viewer = ADMIN,
 ) -> Iterator[Result]:
-    """Results in order of time and keys, for the minutes that overlap [start, end). Periods count from 1970."""
+    """Results in order of time and keys, for the minutes that overlap [start, end). Periods count from 1970.
+
+    `after` is the time and keys of the last result that the caller already has.
+    """
     by = tuple(dict.fromkeys(by))
-    check_period(period)
+    if period <= 0 or period % MINUTE:
+        raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
     if start is not None and end is not None and start >= end:
         raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
     span = Between(None if start is None else start // MINUTE * MINUTE, end)
-    selection = select(store, metric, where, by, span, viewer)
-    return iter(()) if selection is None else _periods(store.minutes(selection), by, period)
+    selection = _select(store, metric, where, by, span, viewer)
+    if selection is None:
+        return iter(())
+    if after is not None:
+        span = span._replace(start=max(span.start or 0, after[0]))
+    found = store.minutes(selection._replace(time=span, period=period))
+    return (_result(merged, by) for merged in found if after is None or (merged.minute, merged.keys) > after)
 
 
 def data_span(
     store: Store, metric: str, where: Wanted | None = None, *, viewer: Viewer = ADMIN
 ) -> tuple[int, int] | None:
     """The first and the last minute that have data."""
-    selection = select(store, metric, where, (), Between(), viewer)
+    selection = _select(store, metric, where, (), Between(), viewer)
     return None if selection is None else store.minute_span(selection)
 
 
@@ -68,18 +75,13 @@ def dimension_values(
     store: Store, metric: str, dimension: str, where: Wanted | None = None, starting: str = "", viewer: Viewer = ADMIN
 ) -> list[str]:
     """The values that a dimension has in the rows of the metric's family, in order."""
-    selection = select(store, metric, where, (dimension,), Between(), viewer)
+    selection = _select(store, metric, where, (dimension,), Between(), viewer)
     if selection is None:
         return []
     return store.dimension_values(describe(metric)[0].name, selection.by[0], selection.where, starting)
 
 
-def check_period(period: int) -> None:
-    if period <= 0 or period % MINUTE:
-        raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
-
-
-def select(
+def _select(
     store: Store, metric: str, where: Wanted | None, by: tuple[str, ...], span: Between, viewer: Viewer
 ) -> MinuteSelection | None:
     """The stored rows that answer a question, or None if it is plain that there are none."""
@@ -116,35 +118,7 @@ def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
     return next(level for level in (*family.rollups, family.dimensions) if set(keys) <= set(level))
 
 
-def _periods(minutes: Iterable[MergedMinute], by: tuple[str, ...], period: int) -> Iterator[Result]:
-    for start, members in groupby(minutes, key=lambda merged: merged.minute // period * period):
-        running: defaultdict[tuple[str, ...], _Running] = defaultdict(_Running)
-        for merged in members:
-            running[merged.keys].add(merged)
-        for keys in sorted(running):
-            yield running[keys].result(start, dict(zip(by, keys, strict=True)))
-
-
-class _Running:
-    """The merge so far of one key's minutes in one period."""
-
-    def __init__(self) -> None:
-        self.min, self.max = math.inf, -math.inf
-        self.sum = self.sum_of_totals = 0.0
-        self.count = self.minutes_with_total = 0
-        self.partial = False
-
-    def add(self, merged: MergedMinute) -> None:
-        count, lowest, highest, summed, total = merged.statistic
-        self.min = min(self.min, lowest)
-        self.max = max(self.max, highest)
-        self.sum += summed
-        self.count += count
-        self.partial |= merged.partial
-        if total is not None:
-            self.sum_of_totals += total
-            self.minutes_with_total += 1
-
-    def result(self, start: int, keys: dict[str, str]) -> Result:
-        total = self.sum_of_totals / self.minutes_with_total if self.minutes_with_total else None
-        return Result(start, keys, self.min, self.sum / self.count, self.max, self.sum, self.count, total, self.partial)
+def _result(merged: MergedMinute, by: tuple[str, ...]) -> Result:
+    count, lowest, highest, summed, total = merged.statistic
+    keys = dict(zip(by, merged.keys, strict=True))
+    return Result(merged.minute, keys, lowest, summed / count, highest, summed, count, total, merged.partial)

@@ -8,6 +8,8 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -15,8 +17,8 @@ from batchscope.consumers.elasticsearch import bulk, search
 from batchscope.consumers.elasticsearch.client import Client
 from batchscope.consumers.elasticsearch.indices import FIELD_MAPPINGS, WRITTEN_AT, Json
 from batchscope.schemas import catalogue
-from batchscope.schemas.documents import MergedMinute, MinuteSelection, level_name
-from batchscope.schemas.statistics import StatBatch, Statistic, rows
+from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
+from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic, rows
 
 TIME = "@timestamp"
 DAY = 86400
@@ -97,17 +99,49 @@ def _selected(family: catalogue.Family, selection: MinuteSelection) -> Json:
 
 def merged(client: Client, pattern: str, selection: MinuteSelection) -> Iterator[MergedMinute]:
     found = catalogue.find(selection.metric)
-    if found is None:
+    if found is None or (edges := span(client, pattern, selection)) is None:
         return
-    family, metric = found
+    for window in selection.windows(*edges):
+        yield from _merged_window(client, pattern, window, *found)
+
+
+def _merged_window(
+    client: Client, pattern: str, selection: MinuteSelection, family: catalogue.Family, metric: catalogue.Metric
+) -> Iterator[MergedMinute]:
+    """A period's `total` needs the number of its minutes that have data, which the server can only estimate.
+
+    Where a key has one member that is the number of its documents. Otherwise the minutes are fetched one by one.
+    """
+    is_gauge, is_long = metric.kind == "gauge", selection.period > MINUTE
     field = _field(family, metric.name)
-    values = {name: {merge: {"field": f"{field}.{name}"}} for name, merge in _MERGES.items()}
+    values: Json = {name: {merge: {"field": f"{field}.{name}"}} for name, merge in _MERGES.items()}
     values["partial"] = {"max": {"field": "partial"}}
-    for bucket in search.buckets(client, pattern, _selected(family, selection), (TIME, *selection.by), values):
-        count, lowest, highest, summed, total, partial = (bucket[name]["value"] for name in values)
-        statistic = Statistic(int(count), lowest, highest, summed, total if metric.kind == "gauge" else None)
-        keys = bucket["key"]
-        yield MergedMinute(keys[TIME] // 1000, tuple(keys[name] for name in selection.by), statistic, bool(partial))
+    others = [name for name in (*selection.level, "part") if name not in selection.by] if is_gauge and is_long else []
+    variety = {f"of_{n}": {"cardinality": {"field": n, "missing": "", "precision_threshold": 10}} for n in others}
+    periods = {"date_histogram": {"field": TIME, "fixed_interval": f"{selection.period}s"}}
+    keys = {TIME: periods, **search.values_of(selection.by)}
+    buckets = search.buckets(client, pattern, _selected(family, selection), keys, values | variety)
+    for start, grouped in groupby(buckets, key=lambda bucket: bucket["key"][TIME] // 1000):
+        of_period = list(grouped)
+        if any(bucket[name]["value"] > 1 for bucket in of_period for name in variety):
+            rest = Between(max(start, selection.time.start or 0), selection.time.end)
+            by_minute = _merged_window(client, pattern, selection._replace(time=rest, period=MINUTE), family, metric)
+            yield from _into_periods(by_minute, selection.period)
+            return
+        for bucket in of_period:
+            count, lowest, highest, summed, totals, partial = (bucket[name]["value"] for name in values)
+            total = totals / (bucket["doc_count"] if is_long else 1) if is_gauge else None
+            statistic = Statistic(int(count), lowest, highest, summed, total)
+            yield MergedMinute(start, tuple(bucket["key"][name] for name in selection.by), statistic, bool(partial))
+
+
+def _into_periods(minutes: Iterator[MergedMinute], period: int) -> Iterator[MergedMinute]:
+    for start, of_period in groupby(minutes, key=lambda each: each.minute // period * period):
+        for keys, grouped in groupby(sorted(of_period, key=attrgetter("keys")), key=attrgetter("keys")):
+            members = list(grouped)
+            counts, lows, highs, sums, totals = zip(*(each.statistic for each in members), strict=True)
+            statistic = Statistic(sum(counts), min(lows), max(highs), sum(sums), sum(totals) / len(totals))
+            yield MergedMinute(start, keys, statistic, any(each.partial for each in members))
 
 
 def _numbers(statistic: Statistic) -> Json:

@@ -57,9 +57,16 @@ def hits(client: Client, index: str, request: Json, limit: int | None = None) ->
         yield from islice(_scroll(client, index, request), limit)
 
 
-def buckets(client: Client, index: str, query: Json, keys: Sequence[str], values: Mapping[str, Json]) -> Iterator[Json]:
-    """For each combination of the fields `keys`, in their order, the aggregations `values`."""
-    composite: Json = {"size": PAGE_BUCKETS, "sources": [{key: {"terms": {"field": key}}} for key in keys]}
+def values_of(fields: Sequence[str]) -> dict[str, Json]:
+    """As keys for `buckets`."""
+    return {name: {"terms": {"field": name}} for name in fields}
+
+
+def buckets(
+    client: Client, index: str, query: Json, keys: Mapping[str, Json], values: Mapping[str, Json]
+) -> Iterator[Json]:
+    """For each combination of the `keys`, in their order, the aggregations `values`."""
+    composite: Json = {"size": PAGE_BUCKETS, "sources": [{name: source} for name, source in keys.items()]}
     request = {"size": 0, "query": query, "aggs": {"rows": {"composite": composite, "aggs": values}}}
     while True:
         reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", request)

@@ -115,7 +115,9 @@ class ElasticsearchStore:
         self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
     ) -> list[str]:
         query = search.all_of([*minutes.matching(family, where), {"prefix": {dimension: starting}}])
-        found = search.buckets(self._client, self._searchable(self._statistics), query, [dimension], {})
+        found = search.buckets(
+            self._client, self._searchable(self._statistics), query, search.values_of([dimension]), {}
+        )
         return [bucket["key"][dimension] for bucket in found]
 
     def close(self) -> None:

@@ -17,7 +17,8 @@ from batchscope.schemas.statistics import StatBatch, Statistic
 _NUMBER = np.dtype("<f8")
 _NUMBERS_PER_METRIC = 5
 _METRIC_BYTES = _NUMBERS_PER_METRIC * _NUMBER.itemsize
-_PAGE_ROWS = 50_000
+_PAGE_ROWS = 5000
+_PAGE_SERIES = 100
 
 _UPSERT = """
     INSERT INTO store_minutes VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -62,30 +63,45 @@ def dimension_values(tables: Tables, family: str, dimension: str, where: Mapping
 
 def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]:
     keys_by_series = _keys_by_series(tables, selection)
-    pages = list(_read(tables, selection, list(keys_by_series)))
-    if not pages:
+    edges = _span(tables, selection, list(keys_by_series))
+    if edges is None:
         return
-    series, minute, partial, numbers = (np.concatenate(column) for column in zip(*pages, strict=True))
+    ids = np.array(list(keys_by_series))
     keys = sorted(set(keys_by_series.values()))
     rank = {key: index for index, key in enumerate(keys)}
     rank_by_series = np.array([rank[key] for key in keys_by_series.values()])
-    group = minute * len(keys) + rank_by_series[np.searchsorted(list(keys_by_series), series)]
+    for window in selection.windows(*edges):
+        if pages := list(_read(tables, window, list(keys_by_series))):
+            series, minute, partial, numbers = (np.concatenate(column) for column in zip(*pages, strict=True))
+            group = minute // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
+            for merged_group, statistic, any_partial in _merge(group, minute, partial, numbers):
+                period, key = divmod(merged_group, len(keys))
+                yield MergedMinute(period * selection.period, keys[key], statistic, any_partial)
 
-    order = np.argsort(group, kind="stable")
-    groups, starts = np.unique(group[order], return_index=True)
+
+def _merge(
+    group: Integers, minute: Integers, partial: Integers, numbers: Floats
+) -> Iterator[tuple[int, Statistic, bool]]:
+    order = np.lexsort((minute, group))
+    opens_group = np.diff(group[order], prepend=-1) != 0
+    opens_minute = opens_group | (np.diff(minute[order], prepend=-1) != 0)
+    starts = np.flatnonzero(opens_group)
     merges = (np.add, np.minimum, np.maximum, np.add, np.add)
     columns = [merge.reduceat(numbers[order, index], starts) for index, merge in enumerate(merges)]
-    columns += [groups, np.maximum.reduceat(partial[order], starts)]
-    for first in range(0, len(groups), _PAGE_ROWS):
+    columns[-1] /= np.add.reduceat(opens_minute, starts, dtype=np.int64)
+    columns += [group[order[starts]], np.maximum.reduceat(partial[order], starts)]
+    for first in range(0, len(starts), _PAGE_ROWS):
         page = zip(*(column[first : first + _PAGE_ROWS].tolist() for column in columns), strict=True)
         for count, lowest, highest, summed, total, merged_group, any_partial in page:
-            start, key = divmod(merged_group, len(keys))
             statistic = Statistic(int(count), lowest, highest, summed, None if math.isnan(total) else total)
-            yield MergedMinute(start, keys[key], statistic, bool(any_partial))
+            yield merged_group, statistic, bool(any_partial)
 
 
 def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
-    series = as_json(list(_keys_by_series(tables, selection)))
+    return _span(tables, selection, list(_keys_by_series(tables, selection)))
+
+
+def _span(tables: Tables, selection: MinuteSelection, series: list[int]) -> tuple[int, int] | None:
     # Each series is entered from both ends of its key, and left at the first row with a sample.
     edge = (
         "SELECT minute FROM store_minutes WHERE series = wanted.value AND minute >= ?1 AND minute < ?2"
@@ -95,7 +111,7 @@ def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
     edges = [
         minute
         for offset, layouts in _layouts_by_offset(tables, selection.metric).items()
-        for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, series))
+        for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, as_json(series)))
         for minute in row
         if minute is not None
     ]
@@ -152,25 +168,21 @@ def _read(
     tables: Tables, selection: MinuteSelection, series: list[int]
 ) -> Iterator[tuple[Integers, Integers, Integers, Floats]]:
     """Series, minute, partial and the metric's numbers, of the rows that have a sample of the metric."""
-    layouts_by_position: dict[int, list[int]] = {}
-    for layout, metrics in tables.select("SELECT id, metrics FROM store_layouts", ()):
-        if selection.metric in (names := msgspec.json.decode(metrics)):
-            layouts_by_position.setdefault(names.index(selection.metric), []).append(layout)
-    start, end = selection.time
-    span = (-math.inf if start is None else start, math.inf if end is None else end)
-    for position, layouts in layouts_by_position.items():
-        rows = tables.select(
-            f"SELECT series, minute, partial, substr(numbers, ?, {_METRIC_BYTES}) FROM store_minutes"
-            f" WHERE series {IN_LIST} AND minute >= ? AND minute < ? AND layout {IN_LIST}",
-            (1 + position * _METRIC_BYTES, as_json(series), *span, as_json(layouts)),
+    for offset, layouts in _layouts_by_offset(tables, selection.metric).items():
+        # SQLite joins each series' rows into one, since making a Python object of each costs more than reading it.
+        joined = tables.select(
+            "SELECT series, count(*), group_concat(minute * 2 + partial),"
+            f" CAST(group_concat(substr(numbers, ?, {_METRIC_BYTES}), '') AS BLOB) FROM store_minutes"
+            f" WHERE series {IN_LIST} AND minute >= ? AND minute < ? AND layout {IN_LIST} GROUP BY series",
+            (offset, as_json(series), *_bounds(selection.time), as_json(layouts)),
         )
-        while page := list(islice(rows, _PAGE_ROWS)):
-            *integers, blobs = zip(*page, strict=True)
+        while page := list(islice(joined, _PAGE_SERIES)):
+            ids, lengths, stamps, blobs = zip(*page, strict=True)
             numbers = np.frombuffer(b"".join(blobs), _NUMBER).reshape(-1, _NUMBERS_PER_METRIC)
             sampled = numbers[:, 0] > 0
             if sampled.any():
-                ids, minutes, partial = (np.array(column, dtype=np.int64)[sampled] for column in integers)
-                yield ids, minutes, partial, numbers[sampled]
+                stamp = np.fromstring(",".join(stamps), np.int64, sep=",")[sampled]
+                yield np.repeat(ids, lengths)[sampled], stamp >> 1, stamp & 1, numbers[sampled]
 
 
 def _matching(family: str, where: Mapping[str, Sequence[str]]) -> tuple[str, list[object]]:

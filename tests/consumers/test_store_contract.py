@@ -180,3 +180,23 @@ def test_an_open_family_takes_any_names(store, monkeypatch):
     assert store.put_statistics([batch(["cluster"], [(["c"], T0, 1, samples)])]) == []
     assert minutes(store, "site.n1499", ["cluster"]) == [(0, 1, 1499, 1499, 1499, 1499)]
     assert minutes(store, "site.n1.count", ["cluster"]) == [(0, 1, 0.5, 0.5, 0.5, 0.5)]
+
+
+def test_periods_and_the_span_count_only_the_minutes_that_have_a_sample(store):
+    a, b = ("c", "a"), ("c", "b")
+    rows = [(a, T0 + 60, 1, {RSS: [1, 3]}), (a, T0 + 120, 1, {RSS: [6]}), (b, T0 + 660, 1, {RSS: [5]})]
+    rows += [(a, T0 + 900, 1, {RSS: [1]}), (b, T0 + 900, 1, {RSS: [2]}), (b, T0 + 960, 1, {RSS: [9]})]
+    rows += [(a, T0 + 7200, 1, {RSS: [4]}), (a, T0, 1, {VM: [1]}), (a, T0 + 9000, 1, {VM: [1]})]
+    store.put_statistics([batch(JOB_LEVEL, rows)])
+    selection = MinuteSelection(RSS, JOB_LEVEL, {}, (), Between(), 300)
+    assert [(row.minute - T0, *row.statistic) for row in store.minutes(selection)] == [
+        (0, 3, 1, 6, 10, (2 + 6) / 2),
+        (600, 1, 5, 5, 5, 5),
+        (900, 3, 1, 9, 12, (1 + 2 + 9) / 2),
+        (7200, 1, 4, 4, 4, 4),
+    ]
+    by_job = store.minutes(selection._replace(by=("job",), period=3600, time=Between(T0 + 120, T0 + 7200)))
+    assert [(*row.keys, *row.statistic) for row in by_job] == [("a", 2, 1, 6, 7, 7 / 2), ("b", 3, 2, 9, 16, 16 / 3)]
+    assert store.minute_span(selection) == (T0 + 60, T0 + 7200)
+    assert store.minute_span(selection._replace(where={"job": ["b"]})) == (T0 + 660, T0 + 960)
+    assert store.minute_span(selection._replace(where={"job": ["none"]})) is None
