@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import textwrap
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Abort, Exit, Option, confirm
 
 from batchscope.cli.output import Column, Format, print_rows
-from batchscope.cli.serve import Port, serve_until_stopped
+from batchscope.cli.serve import serve_until_stopped
 
 if TYPE_CHECKING:
     from batchscope.schemas.documents import Store
@@ -19,7 +20,9 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 def demo(
     serve: Annotated[bool, Option("--serve", help="Then serve the pages, without asking.")] = False,
-    port: Port = None,
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="The port to serve on; 0 takes a free one.")
+    ] = None,
     data: Annotated[Path, Option(metavar="DIR", help="Where to keep the results.")] = Path("batchscope-demo"),
 ) -> None:
     """Run real captures and a day of a made-up cluster through the pipeline, and show what it found."""
@@ -42,9 +45,13 @@ def demo(
         refused += synthetic.fill(settings)
     if refused:
         raise Exit(1)
+    with closing(open_store(settings)) as store:
+        job = _show_waste(store, synthetic.CLUSTER)
     program, where = _program(), f"--data {shlex.quote(str(data))}"
     print(f"""
 Try next:
+  {program} jobs --sort waste {where}
+  {program} job {job} {where}
   {program} gpu compare synthetic-training {where}
   {program} query task.rss_bytes --where job=102 --by step,task {where}
   {program} run YOUR_FILES_OR_FOLDERS
@@ -97,3 +104,17 @@ def _show_profile(store: "Store") -> None:
             row = rows.setdefault(result.time, {"time": times.iso(result.time)})
             row[column.name] = result.sum if result.total is None else result.total
     print_rows([Column("time"), *columns.values()], rows.values(), Format.TABLE)
+
+
+def _show_waste(store: "Store", cluster: str) -> str:
+    """Returns the job's id."""
+    from batchscope.query import job_report, jobs
+    from batchscope.query.viewer import ADMIN
+
+    [job] = jobs.find(store, ADMIN, jobs.JobFilter(cluster=cluster, sort="waste", limit=1)).jobs
+    print(f"Its most wasteful job is {job.user}'s {job.title} ({jobs.SCHEDULERS[job.scheduler]} job {job.label}):")
+    for advice in job_report.report(store, ADMIN, job.job, cluster).advice:
+        print(textwrap.fill(f"{advice.headline}. {advice.text}", 100, initial_indent="- ", subsequent_indent="  "))
+        if advice.request:
+            print(f"  Next time: {advice.request}")
+    return job.label

@@ -26,7 +26,7 @@ def assert_demo_works(folder):
     done = run(folder / "venv/bin/batchscope", "demo", cwd=folder)
     # The capture has 1 completed, 11 held, 31 idle and 20 running jobs.
     assert ["1", "11", "31", "20"] in [line.split() for line in done.stdout.splitlines()]
-    assert "gemm_f16" in done.stdout
+    assert "assemble-genome" in done.stdout
     return done
 
 
@@ -51,7 +51,6 @@ def test_a_wheel_built_from_the_sdist_runs_the_demo_with_and_without_htcondor(re
     run(UV, "pip", "install", "--python", "venv", *PINS, *tmp_path.glob("dist/*.whl"), cwd=tmp_path)
     assert not assert_demo_works(tmp_path).stderr
 
-    shutil.rmtree(tmp_path / "batchscope-demo")
     run(UV, "pip", "uninstall", "--python", "venv", "htcondor", cwd=tmp_path)
     [notice] = assert_demo_works(tmp_path).stderr.splitlines()
     assert "htcondor" in notice

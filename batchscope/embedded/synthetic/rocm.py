@@ -31,6 +31,7 @@ CEILINGS = {
 UNUSED_COUNTERS = (
     *(f"SQ_INSTS_VALU_{op}_{bits}" for op in ("ADD", "MUL", "FMA", "TRANS") for bits in ("F16", "F32", "F64")),
     *(f"SQ_INSTS_VALU_MFMA_MOPS_{kind}" for kind in ("BF16", "F32", "F64", "I8")),
+    "SQ_INSTS_VALU_INT64",
     *("TCC_EA_RDREQ_32B_sum", "TCP_TCC_ATOMIC_WITH_RET_REQ_sum", "TCP_TCC_ATOMIC_WITHOUT_RET_REQ_sum"),
 )
 
@@ -44,11 +45,11 @@ class Kernel(NamedTuple):
     l2_hit_share: float
 
 
-GEMM = Kernel("gemm_f16<128, 128, 32>(half const*, half const*, half*, int)", 1.2, 112_000, 300, 480, 0.86)
-ATTENTION = Kernel("attention_forward<half, 64>(half const*, half*, int)", 0.9, 64_000, 2400, 620, 0.72)
+GEMM = Kernel("gemm_f16<128, 128, 32>(half const*, half const*, half*, int)", 1.2, 112_000, 300, 480, 0.68)
+ATTENTION = Kernel("attention_forward<half, 64>(half const*, half*, int)", 0.9, 64_000, 2400, 620, 0.6)
 SLOW_ATTENTION = Kernel(ATTENTION.name, 2.25, 25_600, 960, 710, 0.2)
-NORM = Kernel("layer_norm<float>(float const*, float*, int)", 0.25, 0, 1100, 1220, 0.34)
-ADAM = Kernel("adam_update(float*, float const*, float*, float*, int)", 0.45, 0, 650, 1300, 0.25)
+NORM = Kernel("layer_norm<float>(float const*, float*, int)", 0.25, 0, 1100, 1220, 0.2)
+ADAM = Kernel("adam_update(float*, float const*, float*, float*, int)", 0.45, 0, 650, 1300, 0.15)
 # One step of training, in each version.
 STEPS = ((GEMM, ATTENTION, NORM, GEMM, ADAM), (GEMM, SLOW_ATTENTION, NORM, GEMM, ADAM))
 STEP_COUNT = 470
@@ -110,6 +111,10 @@ def _counters(kernel: Kernel, ns: int) -> dict[str, float]:
         "SQ_ACTIVE_INST_VALU": 1.5 * vector + matrix / 8,
         "SQ_THREAD_CYCLES_VALU": 61 * (1.5 * vector + matrix / 8),
         "SQ_ACTIVE_INST_SCA": 0.06 * CUS * cycles,
+        "SQ_ACTIVE_INST_FLAT": 0.2 * requests,
+        "SQ_ACTIVE_INST_VMEM": 0.05 * requests,
+        "SQ_ACTIVE_INST_MISC": 0.01 * CUS * cycles,
+        "SQ_INSTS_VALU_INT32": 0.2 * vector,
         "SQ_VALU_MFMA_BUSY_CYCLES": 2 * matrix,
         "SQ_LDS_IDX_ACTIVE": lds,
         "SQ_LDS_BANK_CONFLICT": 0.04 * lds,
@@ -120,5 +125,7 @@ def _counters(kernel: Kernel, ns: int) -> dict[str, float]:
         "TCC_HIT_sum": requests - misses,
         "TCC_MISS_sum": misses,
         "TCC_EA_RDREQ_sum": 0.8 * misses,
+        "TCC_EA_RDREQ_LEVEL_sum": 0.8 * misses * (200 + kernel.hbm_gb_per_second / 5),
+        "TCC_EA_WRREQ_LEVEL_sum": 0.2 * misses * (150 + kernel.hbm_gb_per_second / 5),
         **dict.fromkeys(("TCC_EA_WRREQ_sum", "TCC_EA_WRREQ_64B_sum"), 0.2 * misses),
     }

@@ -22,7 +22,7 @@ FEATURED = (
     Job("slurm", "chen", "assemble-genome", 930, 420, 32, 96 * GIB, busy=(0.06,), peak_memory=0.11),
     Job("slurm", "dara", "fold-proteins", 700, 150, 8, 110 * GIB, peak_memory=0.05),
     Job("slurm", "ana", "lattice-large", 1010, 120, 16, 32 * GIB, busy=(0.96,) * 4, peak_memory=0.98),
-    Job("slurm", "ben", "mesh-solver", 1130, 180, 16, 32 * GIB, nodes=2, busy=(0.98, 0.3, 0.27, 0.25)),
+    Job("slurm", "ben", "mesh-solver", 1130, 180, 16, 32 * GIB, nodes=2, busy=(0.98, 0.5, 0.42, 0.4)),
     Job("slurm", "farah", "tune-embeddings", 1090, 240, 8, 48 * GIB, gpus=2, gpu_busy=0.02),
     Job("slurm", "ana", "climate-ensemble", 420, 140, 16, 48 * GIB, busy=(0.95,) * 2, lost_runs=(110,)),
     Job("slurm", "ben", "lattice-tuned", 1220, 120, 16, 48 * GIB, nodes=2, busy=(0.98,) * 4, peak_memory=0.78),

@@ -1,12 +1,16 @@
 """The day as the real readers and the store give it back."""
 
 from contextlib import closing
+from typing import get_args
 
 import pytest
 
 from batchscope.embedded.synthetic import story
+from batchscope.query import advice, jobs
+from batchscope.query.job_report import report
 from batchscope.query.statistics import query
 from batchscope.query.stores import open_store
+from batchscope.query.viewer import ADMIN
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.collections import condor, slurm
 from tests.support.processes import batchscope
@@ -67,3 +71,40 @@ def test_the_second_version_of_the_workload_is_a_regression(demo_data):
     done = batchscope("gpu", "compare", "synthetic-training", "--fail-over", 50, "--data", demo_data, expect=1)
     assert "attention_forward" in done.stderr
     assert "gemm_f16" not in done.stderr
+    assert "of peak" not in done.stderr
+
+
+def report_of(store, name):
+    """Of the latest job of that name."""
+    found = jobs.find(store, ADMIN, jobs.JobFilter(text=name)).jobs
+    return report(store, ADMIN, next(job.job for job in found if job.title == name))
+
+
+def test_every_kind_of_advice_shows_on_the_job_that_was_made_for_it(store):
+    wanted = {
+        "assemble-genome": {"idle_cores", "unused_memory"},
+        "align-reads": {"idle_cores", "unused_memory"},
+        "unprofiled-blast": {"idle_cores"},
+        "fold-proteins": {"unused_memory"},
+        "lattice-large": {"memory_exhausted"},
+        "merge-variants": {"memory_exhausted"},
+        "merge-events": {"memory_exhausted"},
+        "index-genome": {"memory_exhausted"},
+        "mesh-solver": {"unbalanced_tasks"},
+        "tune-embeddings": {"idle_gpu"},
+        "climate-ensemble": {"lost_runs"},
+        "fit-spectra": {"lost_runs"},
+        "lattice-tuned": set(),
+        "train-model": set(),
+    }
+    assert {name: {each.kind for each in report_of(store, name).advice} for name in wanted} == wanted
+    assert set().union(*wanted.values()) == set(get_args(advice.Kind))
+
+
+def test_timelines_have_every_minute(store):
+    training = report_of(store, "train-model")
+    minutes = {track.name: len(track.minutes) for track in training.tracks}
+    assert minutes["node_power"] == 52
+    assert len(training.gpu_profiles) == 1
+    assert {len(track.minutes) for track in report_of(store, "align-reads").tracks} == {230}
+    assert all(track.whole_nodes for track in report_of(store, "unprofiled-blast").tracks)

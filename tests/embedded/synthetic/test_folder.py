@@ -19,7 +19,7 @@ def test_only_an_earlier_demos_store_is_removed(tmp_path):
 
 
 def test_an_interrupted_demo_can_be_run_again(tmp_path):
-    with pytest.raises(KeyboardInterrupt), emptied(tmp_path):  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), emptied(tmp_path):
         (tmp_path / STORE_FILE).write_text("half")
         raise KeyboardInterrupt
     run_demo(tmp_path)
