@@ -15,6 +15,7 @@ from batchscope.cli import (
     fifemon,
     gpu,
     host,
+    jobs,
     options,
     process,
     produce,
@@ -28,6 +29,8 @@ from batchscope.schemas.errors import BatchscopeError, WrongUsage
 app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
 for command in (demo.demo, run.run, query.query, query.metrics, process.process, topics.topics, topics.tail):
     app.command()(command)
+app.command()(jobs.jobs)
+app.command()(jobs.job)
 app.command()(serve.serve)
 app.command()(fifemon.fifemon)
 app.command("fifemon-jobs")(fifemon.jobs)

@@ -187,14 +187,15 @@ def _idle_gpu(evidence: Evidence) -> Iterator[Advice]:
     gpus, wall = run.request_gpus, run.wall_seconds
     if not gpus or not wall:
         return
-    request = None
+    request, fix = None, "Look for what the GPU waits on, such as loading data, or give it more work."
     if samples and len(samples.gpu_percent) * MINUTE >= COVERAGE * wall:
         levels = samples.gpu_percent.values()
         share = sum(levels) / len(levels) / 100 / gpus
         text = f"Of {gpus:g} requested, {share * gpus:.2f} were busy on average."
-        # 100 is one busy GPU, but so are two at half load: only one that is never touched is surely spare.
-        if max(levels) == 0:
-            request = "request_gpus = 0" if run.scheduler == "htcondor" else "#SBATCH --gres=none"
+        if max(levels) == 0 and run.scheduler == "htcondor":
+            request, fix = "request_gpus = 0", "Check that the program finds the GPU, or ask for none."
+        elif max(levels) == 0:
+            fix = "Check that the program finds the GPU, or leave out --gres=gpu and --gpus."
     elif kernels and kernels.gpus >= gpus and profile_covers(kernels, wall):
         seconds = sum(kernels.seconds.values())
         share = seconds / (wall * gpus)
@@ -205,10 +206,8 @@ def _idle_gpu(evidence: Evidence) -> Iterator[Advice]:
     else:
         return
     if share < IDLE_GPU:
-        fix = "Check that the program finds the GPU, or ask for none."
-        text += f" {fix if request else 'Look for what the GPU waits on, such as loading data, or give it more work.'}"
         subject = "Its GPUs were" if gpus > 1 else "Its GPU was"
-        yield Advice("idle_gpu", f"{subject} idle {1 - share:.0%} of the time", text, request)
+        yield Advice("idle_gpu", f"{subject} idle {1 - share:.0%} of the time", f"{text} {fix}", request)
 
 
 def profile_covers(kernels: Kernels, wall_seconds: float) -> bool:

@@ -14,8 +14,9 @@ from fastapi.staticfiles import StaticFiles
 
 from batchscope.runtime.settings import Settings
 from batchscope.web import access, failures
+from batchscope.web.api import routes as api
 from batchscope.web.cloudmonitor import routes as cloudmonitor
-from batchscope.web.pages import cluster, gpu
+from batchscope.web.pages import cluster, gpu, jobs
 
 HEADERS = {
     # Plotly and the explorer style their elements inline, and draw icons from data: addresses.
@@ -47,9 +48,11 @@ def create_app(settings: Settings) -> FastAPI:
     app.middleware("http")(_add_headers)
 
     # Routers. Each route asks for CurrentViewer, or checks a signature of its own.
+    app.include_router(api.router)
     app.include_router(cloudmonitor.router)  # before the pages, as it shares the root path with one
     app.include_router(cluster.router)
     app.include_router(gpu.router)
+    app.include_router(jobs.router)
 
     app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)
     app.mount("/static/explorer", StaticFiles(directory=_folder_of("fastapi_offline") / "static"))

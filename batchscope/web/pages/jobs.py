@@ -1,0 +1,140 @@
+"""The search for jobs, and a job's report."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from batchscope.query import job_report, job_views, jobs, times
+from batchscope.query.job_report import Report, SeveralJobs, Track, UnknownJob
+from batchscope.schemas.statistics import MINUTE
+from batchscope.web.context import CurrentStore, CurrentViewer
+from batchscope.web.pages import charts
+from batchscope.web.pages.render import page
+
+router = APIRouter(include_in_schema=False)
+
+MOST_POINTS = 720
+LANE_PIXELS = 130
+_STATUSES = (
+    *("running", "idle", "pending", "held", "suspended", "completed", "failed", "out_of_memory", "timeout"),
+    *("cancelled", "removed", "requeued", "preempted", "node_fail", "unknown"),
+)
+_SPANS = {"": "Any time", "1h": "Last hour", "1d": "Last day", "7d": "Last week", "30d": "Last 30 days"}
+# Each lane of the timeline, with its tracks and their colours.
+_LANES = {
+    "CPU": {"cpu": "#0072b2"},
+    "Memory": {"memory": "#009e73"},
+    "I/O": {"read": "#56b4e9", "write": "#e69f00"},
+    "GPU": {"gpu": "#7b5ea7", "gpu_kernels": "#cc79a7"},
+    "CPU of the whole nodes": {"node_cpu": "#8c6d31"},
+    "Power of the whole nodes": {"node_power": "#8c6d31"},
+}
+
+
+@router.get("/jobs")
+def search(
+    request: Request,
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    text: str = "",
+    user: str = "",
+    status: str = "",
+    cluster: str = "",
+    scheduler: str = "",
+    since: str = "",
+    until: str = "",
+    sort: Literal["recent", "waste"] = "recent",
+    after: str = "",
+) -> HTMLResponse:
+    wanted = jobs.JobFilter(
+        text=text,
+        user=user.strip(),
+        status=status,
+        cluster=cluster.strip(),
+        scheduler=scheduler,
+        since=times.parse_time("since", since) if since else None,
+        until=times.parse_time("until", until) if until else None,
+        sort=sort,
+        after=after,
+    )
+    found = jobs.find(store, viewer, wanted)
+    has_records = bool(found.jobs or jobs.find(store, viewer, jobs.JobFilter(limit=1)).jobs)
+    return page(
+        request,
+        "jobs.html",
+        views=job_views,
+        viewer=viewer,
+        wanted=wanted,
+        since=since,
+        until=until,
+        found=found,
+        has_records=has_records,
+        sampled=[] if has_records else jobs.sampled_ids(store, viewer)[-50:],
+        searched=jobs.TEXT_SEARCH_JOBS,
+        statuses=[
+            ("", "Any"),
+            *((name, name.replace("_", " ")) for name in dict.fromkeys((*_STATUSES, status)) if name),
+        ],
+        schedulers=[("", "Any"), *jobs.SCHEDULERS.items()],
+        spans=(_SPANS | {since: _SPANS.get(since, f"Since {since}")}).items(),
+    )
+
+
+@router.get("/jobs/report")
+def report(
+    request: Request, viewer: CurrentViewer, store: CurrentStore, job: str, cluster: str = "", run: int | None = None
+) -> HTMLResponse:
+    try:
+        made = job_report.report(store, viewer, job, cluster, run)
+    except SeveralJobs as several:
+        return page(request, "job_matches.html", views=job_views, typed=job, matches=several.matches)
+    except UnknownJob as unknown:
+        return page(request, "error.html", 404, message=str(unknown))
+    return page(request, "job_report.html", views=job_views, report=made, timeline=_timeline(made))
+
+
+def _timeline(made: Report) -> charts.Chart | None:
+    """One figure with a lane for each quantity, so that they zoom together and one pointer reads them all."""
+    if made.start is None or made.end is None:
+        return None
+    period = job_views.period_for(made.start, made.end, MOST_POINTS)
+    lanes = {title: own for title, names in _LANES.items() if (own := [t for t in made.tracks if t.name in names])}
+    traces: list[dict[str, Any]] = []
+    layout = charts.layout(height=len(lanes) * LANE_PIXELS + 44, showlegend=False, annotations=[])
+    for index, (title, tracks) in enumerate(lanes.items()):
+        lane = _lane(title, tracks, (made.start, made.end), period)
+        suffix = str(index + 1) if index else ""
+        top = 1 - (index + 0.2) / len(lanes)
+        traces += [{**trace, "yaxis": f"y{suffix}"} for trace in lane["data"]]
+        place = {"domain": [max(1 - (index + 1) / len(lanes), 0), top], "fixedrange": True, "nticks": 4}
+        layout[f"yaxis{suffix}"] = lane["layout"]["yaxis"] | place
+        layout["xaxis"] = lane["layout"]["xaxis"] | {"anchor": f"y{suffix}", "showgrid": True, "gridcolor": "#f0f1f4"}
+        corner = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
+        layout["annotations"].append({"text": _lane_title(title, tracks), "showarrow": False, **corner})
+    layout |= {"hovermode": "x unified", "hoversubplots": "axis", "hoverlabel": {"bgcolor": "#fff"}}
+    note = "Times are UTC. Drag to zoom, and double-click to go back."
+    if period > MINUTE:
+        note += f" Each step is the mean of {job_views.length(period)}, and for memory the highest minute."
+    if any(track.whole_nodes for track in made.tracks):
+        note += " Figures of the whole nodes include whatever else ran there, and are not this job's own."
+    return charts.Chart("Timeline", {"data": traces, "layout": layout}, note)
+
+
+def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: int) -> dict[str, Any]:
+    lines = {track.title: job_views.binned(track, span[0], period) for track in tracks}
+    colours = {track.title: _LANES[title][track.name] for track in tracks}
+    references = {"requested": tracks[0].requested} if tracks[0].requested else None
+    figure = charts.over_time(title, lines, tracks[0].unit, span, period, references=references, colours=colours).figure
+    for trace in figure["data"][len(tracks) :]:
+        trace["hoverinfo"] = "skip"
+    return figure
+
+
+def _lane_title(title: str, tracks: Sequence[Track]) -> str:
+    keys = [f'<span style="color:{_LANES[title][track.name]}">━</span> {track.title}' for track in tracks]
+    keys = keys if len(_LANES[title]) > 1 else []
+    if tracks[0].requested:
+        keys.append(f'<span style="color:{charts.REFERENCE_COLOUR}">- - requested</span>')
+    return "   ".join([f"<b>{title}</b>", *keys])
