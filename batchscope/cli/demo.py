@@ -50,7 +50,7 @@ def demo(
     program, where = _program(), f"--data {shlex.quote(str(data))}"
     print(f"""
 Try next:
-  {program} jobs --sort waste {where}
+  {program} jobs --all --sort waste {where}
   {program} job {job} {where}
   {program} gpu compare synthetic-training {where}
   {program} query task.rss_bytes --where job=102 --by step,task {where}
