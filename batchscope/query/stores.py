@@ -6,7 +6,7 @@ from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.documents import Store
-from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.errors import BatchscopeError, NotFound
 
 
 def open_store(settings: Settings) -> Store:
@@ -21,7 +21,7 @@ def open_store(settings: Settings) -> Store:
         path.stat()
     except (FileNotFoundError, NotADirectoryError):
         fix = "Load some with `batchscope run PATH` or `batchscope demo`, or give --data DIR or --elasticsearch URL."
-        raise BatchscopeError(settings.data, "there is no data here", fix) from None
+        raise NotFound(settings.data, "there is no data here", fix) from None
     except OSError as error:
         raise BatchscopeError(path, f"cannot open it ({error.strerror})", "Check its permissions.") from error
     return _FileStore(path)

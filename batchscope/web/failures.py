@@ -7,13 +7,23 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from batchscope.query.job_runs import SeveralJobs, UnknownJob
 from batchscope.schemas.errors import BadInput, BatchscopeError, Forbidden, NotFound, Unavailable, WrongUsage
 from batchscope.web.access import Unauthenticated
 from batchscope.web.pages.render import page
 
 log = logging.getLogger(__name__)
 
-_STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, WrongUsage: 400, BadInput: 400, Unavailable: 503}
+_STATUSES = {
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    UnknownJob: 404,
+    SeveralJobs: 400,
+    WrongUsage: 400,
+    BadInput: 400,
+    Unavailable: 503,
+}
 
 
 def install(app: FastAPI) -> None:

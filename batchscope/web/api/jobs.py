@@ -1,0 +1,56 @@
+"""Jobs of both schedulers, and a job's report."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from msgspec import structs
+
+from batchscope.query import job_report, jobs
+from batchscope.web.api import paging, replies
+from batchscope.web.context import CurrentStore, CurrentViewer
+
+router = APIRouter(tags=["Jobs"])
+
+
+@router.get("/jobs", responses={200: {"content": {"text/csv": {}}}})
+def list_jobs(
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    user: str | None = None,
+    status: Annotated[str | None, Query(description="Such as `running`, `held` or `completed`.")] = None,
+    cluster: str | None = None,
+    scheduler: Literal["htcondor", "slurm"] | None = None,
+    text: Annotated[str | None, Query(description="An id, or a part of a name, command, user or account.")] = None,
+    start: Annotated[str | None, Query(description="Only jobs that had not ended by this time.")] = None,
+    end: Annotated[str | None, Query(description="Only jobs submitted before this time.")] = None,
+    sort: Literal["recent", "waste"] = "recent",
+    limit: Annotated[int, Query(ge=1, description=f"Jobs in a page, at most {jobs.MAX_LIMIT:,}.")] = 100,
+    token: paging.Token = None,
+    form: replies.Format = "json",
+) -> Response:
+    """`jobs` that you may see, and `next_token`. A page of a search for text can be empty and still have a token."""
+    paging.check_limit("limit", limit, jobs.MAX_LIMIT, "jobs in a page", "Ask for fewer, and follow next_token.")
+    question = jobs.JobFilter(user=user, status=status, cluster=cluster, scheduler=scheduler, text=text, sort=sort)
+    if token:
+        since, until, after = paging.read_token(
+            token, question, tuple[paging.Seconds | None, paging.Seconds | None, str]
+        )
+    else:
+        since, until, after = paging.read_time("start", start), paging.read_time("end", end), None
+    page = jobs.find(store, viewer, structs.replace(question, since=since, until=until, limit=limit, after=after))
+    next_token = page.next and paging.write_token(question, (since, until, page.next))
+    if form == "csv":
+        return replies.as_csv(jobs.JobSummary.__struct_fields__, map(structs.astuple, page.jobs), next_token)
+    return replies.as_json({"jobs": page.jobs, "next_token": next_token})
+
+
+@router.get("/jobs/{job}")
+def get_job_report(
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    job: str,
+    cluster: Annotated[str | None, Query(description="Needed if several clusters have this id.")] = None,
+    run: Annotated[int | None, Query(ge=0, description="From 0. By default the latest.")] = None,
+) -> Response:
+    """The scheduler's record, the timeline, the tasks, the GPU profiles and the advice."""
+    return replies.as_json(job_report.report(store, viewer, job, cluster, run))

@@ -1,0 +1,172 @@
+"""Metrics, the values of their dimensions, and their statistics."""
+
+import math
+import time
+from bisect import bisect_right
+from itertools import islice
+from typing import Annotated, Literal, NamedTuple
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from batchscope.query import statistics, times
+from batchscope.schemas.catalogue import FAMILIES, Metric
+from batchscope.schemas.errors import WrongUsage
+from batchscope.web.api import paging, replies
+from batchscope.web.context import CurrentStore, CurrentViewer
+
+DAY = 86400
+DEFAULT_DAYS = 7
+MOST_DAYS = 366
+LONGEST_PERIOD_DAYS = 31
+MOST_FILTERS = 1000
+
+router = APIRouter(tags=["Statistics"])
+
+Where = Annotated[
+    list[str] | None, Query(description="`K=V`, as in `job=103`. Several values of one key select any of them.")
+]
+_TIME = "ISO 8601 (UTC without a zone), Unix seconds, or `2h` for two hours ago."
+
+
+class DescribedMetric(BaseModel):
+    metric: str = Field(description="A name that ends in `.*` stands for any name after the dot.")
+    kind: Literal["gauge", "delta"]
+    unit: str
+    dimensions: list[str]
+    description: str
+
+
+class Metrics(BaseModel):
+    metrics: list[DescribedMetric]
+
+
+class Values(BaseModel):
+    values: list[str]
+    next_token: str | None
+
+
+class Row(BaseModel):
+    time: str = Field(description="The period's start.")
+    keys: dict[str, str] = Field(description="The values of the `by` dimensions.")
+    min: float
+    avg: float
+    max: float
+    sum: float
+    count: int
+    total: float | None = Field(description="For a gauge, the members added up, as a mean over the minutes.")
+    partial: bool = Field(description="A daemon did not answer a poll of this period.")
+
+
+class Statistics(BaseModel):
+    metric: str
+    unit: str
+    period: int
+    start: str
+    end: str
+    rows: list[Row]
+    next_token: str | None = Field(description="Null on the last page.")
+
+
+class _Position(NamedTuple):
+    """The range is kept, so that "the last 7 days" does not move between pages."""
+
+    start: paging.Seconds
+    end: paging.Seconds
+    after: tuple[paging.Seconds, tuple[str, ...]] | None
+
+
+@router.get("/metrics")
+def list_metrics() -> Metrics:
+    """Every metric that batchscope knows, whether or not the store has data of it."""
+    described = []
+    for family in FAMILIES.values():
+        listed = list(family.metrics.values())
+        if family.open_description:
+            listed.append(Metric(f"{family.name}.*", "gauge", "", family.open_description))
+        dimensions = list(family.dimensions)
+        described += [
+            DescribedMetric(metric=m.name, kind=m.kind, unit=m.unit, dimensions=dimensions, description=m.description)
+            for m in listed
+        ]
+    return Metrics(metrics=described)
+
+
+@router.get("/metrics/{metric}/dimensions/{dimension}")
+def list_dimension_values(
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    metric: str,
+    dimension: str,
+    where: Where = None,
+    starting: Annotated[str, Query(description="Only values that start with this.")] = "",
+    limit: paging.Limit = 1000,
+    token: paging.Token = None,
+) -> Values:
+    """The values that a dimension has in the metric's family, at any time, in order."""
+    paging.check_page(limit)
+    filters = _filters(where or [])
+    question = (metric, dimension, filters, starting)
+    values = statistics.dimension_values(store, metric, dimension, filters, starting, viewer)
+    if token:
+        values = values[bisect_right(values, paging.read_token(token, question, str)) :]
+    next_token = paging.write_token(question, values[limit - 1]) if len(values) > limit else None
+    return Values(values=values[:limit], next_token=next_token)
+
+
+@router.get("/statistics", response_model=Statistics, responses={200: {"content": {"text/csv": {}}}})
+def get_statistics(
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    metric: Annotated[str, Query(description="A name from `/metrics`, such as `task.rss_bytes`.")],
+    where: Where = None,
+    by: Annotated[list[str] | None, Query(description="Give a row per value of these dimensions.")] = None,
+    period: Annotated[str, Query(description="A multiple of 60 seconds, or `5m`, `1h`, `1d`.")] = "60",
+    start: Annotated[str | None, Query(description=f"{_TIME} By default {DEFAULT_DAYS} days before the end.")] = None,
+    end: Annotated[str | None, Query(description="Up to this time, and without it. By default now.")] = None,
+    limit: paging.Limit = 1000,
+    token: paging.Token = None,
+    form: replies.Format = "json",
+) -> Response:
+    """A metric over time, in order of time and keys. A period with no samples has no row."""
+    _, described = statistics.describe(metric)
+    filters = _filters(where or [])
+    keys = list(dict.fromkeys(key for listed in by or () for key in listed.replace(",", " ").split()))
+    seconds = round(times.parse_duration("period", period))
+    question = (metric, filters, keys, seconds)
+    first, last, after = paging.read_token(token, question, _Position) if token else _first_position(start, end)
+    paging.check_page(limit)
+    paging.check_limit("period", seconds / DAY, LONGEST_PERIOD_DAYS, "days in a period", "Use a shorter one.")
+    paging.check_limit("start", (last - first) / DAY, MOST_DAYS, "days in a range", "Ask for it in parts.")
+
+    results = statistics.query(
+        store, metric, where=filters, by=keys, period=seconds, start=first, end=last, after=after, viewer=viewer
+    )
+    found = list(islice(results, limit + 1))
+    shown, next_token = found[:limit], None
+    if len(found) > limit:
+        next_token = paging.write_token(question, (first, last, (shown[-1].time, tuple(shown[-1].keys.values()))))
+    if form == "csv":
+        columns = ["time", *keys, *statistics.Result._fields[2:]]
+        return replies.as_csv(columns, ([times.iso(r.time), *r.keys.values(), *r[2:]] for r in shown), next_token)
+    rows = [result._asdict() | {"time": times.iso(result.time)} for result in shown]
+    head = {"metric": metric, "unit": described.unit, "period": seconds}
+    span = {"start": times.iso(first), "end": times.iso(last)}
+    return replies.as_json({**head, **span, "rows": rows, "next_token": next_token})
+
+
+def _first_position(start: str | None, end: str | None) -> _Position:
+    first, last = paging.read_time("start", start), paging.read_time("end", end)
+    last = math.ceil(time.time()) if last is None else last
+    return _Position(max(0, last - DEFAULT_DAYS * DAY) if first is None else first, last, None)
+
+
+def _filters(pairs: list[str]) -> dict[str, list[str]]:
+    paging.check_limit("where", len(pairs), MOST_FILTERS, "filters", "Ask for them in parts.")
+    filters: dict[str, list[str]] = {}
+    for pair in sorted(pairs):
+        key, equals, value = pair.partition("=")
+        if not (key.strip() and equals):
+            raise WrongUsage("where", f"{pair!r} is not K=V", "Write it as in where=job=103.")
+        filters.setdefault(key.strip(), []).append(value)
+    return filters
