@@ -142,7 +142,7 @@ def test_workloads_are_their_teams(site):
 
 def test_every_route_needs_a_key_and_only_reads(site):
     client = site[0]
-    for path in [*client.get("/api/openapi.json").json()["paths"], "/", "/jobs", "/jobs/501", "/gpu", "/api/docs"]:
+    for path in [*client.get("/api/openapi.json").json()["paths"], "/", "/jobs", "/jobs/report", "/gpu", "/api/docs"]:
         reply = client.get(path, headers={"Authorization": "Bearer wrong"})
         assert (reply.status_code, reply.headers.get("WWW-Authenticate", "")[:5]) == (401, "Basic"), path
     assert client.get("/api/v1/metrics", auth=("k", "s")).status_code == 200
