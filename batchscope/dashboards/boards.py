@@ -33,7 +33,8 @@ def pool(site: Site) -> Json:
             "Cores",
             "short",
             "alias(sumSeries(~.slots.*.Claimed.*.*.Cpus), 'claimed')",
-            "alias(sumSeries(~.slots.*.Unclaimed.Cpus), 'unclaimed')",
+            # A partitionable slot's total is what it has left, unless that is too little for any job.
+            "alias(sumSeries(~.slots.*.{Unclaimed,Unusable}.Cpus, ~.slots.Partitionable.totals.Cpus), 'unclaimed')",
             stacked=True,
         ),
         graph(
@@ -103,7 +104,8 @@ def slurm(site: Site) -> Json:
     queue = 'cluster:$cluster AND level:"account+cluster+partition+state+user"'
     variables = [
         site.choice("cluster", STATISTICS, "cluster", "family:(task OR queue)"),
-        site.choice("job", STATISTICS, "job", "family:task AND cluster:$cluster", order="highest"),
+        # An id with an @ is HTCondor's.
+        site.choice("job", STATISTICS, "job", "family:task AND cluster:$cluster AND NOT job:*@*", order="highest"),
     ]
     ended = "cluster:$cluster AND scheduler:slurm"
     panels = [

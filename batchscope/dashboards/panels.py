@@ -94,6 +94,8 @@ class Site:
         self, name: str, view: View, field: str, query: str = "*", *, many: bool = False, order: str = "alphabetical"
     ) -> Json:
         terms = {"find": "terms", "field": field, "query": query, "size": MAX_CHOICES}
+        if order == "highest":
+            terms["order"] = "desc"  # so that the limit cuts off the oldest
         return _variable(name, self.source(view), json.dumps(terms), many=many, order=order)
 
     def minutes(self, title: str, unit: str, metric: str, query: str, by: str = "", *, delta: bool = False) -> Json:
