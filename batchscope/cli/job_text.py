@@ -107,14 +107,13 @@ def _print_timeline(tracks: Sequence[Track], start: int, end: int) -> None:
     moments = range(start, end, period)
     repeats = min(room // len(moments), 8)
     blocks = _drawn("_▁▂▃▄▅▆▇█", "_.:-=+*#@")
-    _heading("Timeline", f"in steps of {length(period)}; full height is the request, or the highest value")
+    _heading("Timeline", f"in steps of {length(period)}, each line to its own scale")
     for track in tracks:
         values = job_views.binned(track, start, period)
-        highest = max(track.minutes.values())
-        top = max(highest, track.requested or 0) or 1
+        top = max(values.values()) or 1
         levels = (min(math.ceil(values[at] / top * 8 - 0.05), 8) if at in values else None for at in moments)
         line = "".join((" " if level is None else blocks[level]) * repeats for level in levels)
-        peak = f"up to {_amount(highest, track.unit)}"
+        peak = f"up to {_amount(max(track.minutes.values()), track.unit)}"
         typer.echo(f"  {track.title:<{_LABEL_WIDTH}}{typer.style(line, fg='cyan')}  {peak}")
     first, last = moment(start), moment(end)
     last = f"{last.removeprefix(first[:11])} UTC"
@@ -135,7 +134,7 @@ def _print_tasks(report: Report) -> None:
             "task": task.task,
             "node": task.instance,
             "peak memory": units.human(task.peak_memory_bytes, "bytes"),
-            "cpu time": None if task.cpu_seconds is None else length(task.cpu_seconds),
+            "cpu time": None if task.cpu_seconds is None else units.human(task.cpu_seconds, "seconds"),
             "": " " if task.cpu_seconds is None else _meter(task.cpu_seconds / most),
         }
         for task in tasks
@@ -176,7 +175,7 @@ def _amount(value: float, unit: str) -> str:
 
 
 def _meter(share: float) -> str:
-    full, empty = _drawn("█░", "#.")
+    full, empty = tuple(_drawn("█░", "#."))
     return (full * round(min(share, 1) * _METER_WIDTH)).ljust(_METER_WIDTH, empty)
 
 

@@ -66,7 +66,8 @@ def _idle_cores(evidence: Evidence, is_unbalanced: bool) -> Iterator[Advice]:
         return
     busy = cores * efficiency
     idle_hours = human((run.core_hours or 0) * (1 - efficiency))
-    text = f"On average it kept {busy:.1f} of {cores:g} busy, which left {idle_hours} core-hours idle."
+    held = f"{cores:g} cores" if cores > 1 else "its one core"
+    text = f"On average it kept {busy:.1f} of {held} busy, which left {idle_hours} core-hours idle."
     if samples:
         levels = sorted(samples.cores.values())
         busy = max(busy, levels[int(0.95 * (len(levels) - 1))])
@@ -82,7 +83,7 @@ def _idle_cores(evidence: Evidence, is_unbalanced: bool) -> Iterator[Advice]:
     else:
         request = _cores_request(evidence, needed)
         if samples:
-            text += f" In 95% of its minutes {needed} would have been enough."
+            text += f" For 95% of the run, {needed} would have been enough."
         else:
             text += f" If its load is steady, {needed} in all would do; an average cannot show bursts."
     yield Advice("idle_cores", f"{1 - efficiency:.0%} of its CPU time went unused", text, request)
@@ -191,7 +192,7 @@ def _idle_gpu(evidence: Evidence) -> Iterator[Advice]:
     if samples and len(samples.gpu_percent) * MINUTE >= COVERAGE * wall:
         levels = samples.gpu_percent.values()
         share = sum(levels) / len(levels) / 100 / gpus
-        text = f"Of {gpus:g} requested, {share * gpus:.2f} were busy on average."
+        text = f"GPU use averaged {share:.0%}, and reached {max(levels) / 100 / gpus:.0%} in the busiest minute."
         if max(levels) == 0 and run.scheduler == "htcondor":
             request, fix = "request_gpus = 0", "Check that the program finds the GPU, or ask for none."
         elif max(levels) == 0:

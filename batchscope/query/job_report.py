@@ -104,8 +104,8 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
 
 def _workloads(store: Store, run: JobSummary, window: Window) -> list[workloads.Version]:
     """The newest version of each. A profile that is imported again must not count twice."""
-    where = {"cluster": run.cluster, "job": list({run.job, run.label})}
-    return workloads.latest_versions(store, {**where, "started_at": window.span})
+    ids = list({run.job, run.label})
+    return workloads.latest_versions(store, {"cluster": run.cluster, "job": ids, "started_at": window.span})
 
 
 def _own_tracks(run: JobSummary, samples: Samples, kernels: Kernels) -> Iterator[Track]:
@@ -180,10 +180,12 @@ def _has_run(run: JobSummary) -> bool:
 
 def _record_notes(found: job_runs.Found, run: JobSummary, from_samples: Sequence[str]) -> Iterator[str]:
     if not found.has_record:
-        source = "--slurm-jobs, or saved sacct output" if run.scheduler == "slurm" else "--pool, or a history file"
+        source = (
+            "--slurm-jobs or from saved sacct output" if run.scheduler == "slurm" else "--pool or from a history file"
+        )
         yield (
             f"There is no record of it from {SCHEDULERS[run.scheduler]}, so its owner and its request are not known. "
-            f"Give `batchscope run` {source}, under the same --cluster."
+            f"`batchscope run` loads records with {source}; give it the same --cluster."
         )
         return
     if not _has_run(run):
