@@ -40,7 +40,6 @@ def create_app(settings: Settings) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,
-        root_path=settings.serve_root_path,
     )
     app.state.settings = settings
     failures.install(app)

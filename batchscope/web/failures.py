@@ -62,6 +62,6 @@ def _crashed(request: Request, error: Exception) -> Response:
 
 
 def _show(request: Request, error: BatchscopeError, status: int) -> Response:
-    if request.scope["path"].removeprefix(request.app.root_path).startswith("/api/"):
+    if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith("/api/"):
         return JSONResponse({"error": {"place": error.place, "cause": error.cause, "fix": error.fix}}, status)
     return page(request, "error.html", status, message=str(error))

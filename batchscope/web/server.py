@@ -21,6 +21,7 @@ DRAIN_SECONDS = 5
 def running(settings: Settings) -> Iterator[None]:
     config = uvicorn.Config(
         create_app(settings),
+        root_path=settings.serve_root_path,
         log_config=None,
         # A signed request's address is a credential.
         access_log=False,
@@ -35,7 +36,7 @@ def running(settings: Settings) -> Iterator[None]:
         host, port = listener.getsockname()[:2]
         thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
         thread.start()
-        log.info("Serving on http://%s:%d%s/", f"[{host}]" if ":" in host else host, port, settings.serve_root_path)
+        log.info("Serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
         try:
             yield
         finally:

@@ -166,3 +166,10 @@ def test_run_serves_what_it_read_and_the_explorer_works_offline(tmp_path, chromi
             page.get_by_role("button", name="Execute").click()
             page.locator(".live-responses-table").get_by_text(RSS).wait_for()
             page.screenshot(path=tmp_path / "explorer.png")
+
+
+def test_behind_a_proxys_path_links_keep_it(tmp_path):
+    with serving("--data", tmp_path, serve_root_path="/stats") as client:
+        assert 'data-url="/stats/api/openapi.json"' in client.get("/api/docs").text
+        assert client.get("/static/explorer/swagger-ui.css").status_code == 200
+        assert client.get("/api/v1/jobs").json()["error"]["cause"] == "there is no data here"
