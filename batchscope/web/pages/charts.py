@@ -34,7 +34,7 @@ def layout(**own: Any) -> dict[str, Any]:
     return {
         "colorway": PALETTE,
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#374151"},
-        "margin": {"l": 64, "r": 16, "t": 8, "b": 36},
+        "margin": {"l": 56, "r": 16, "t": 8, "b": 36},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",

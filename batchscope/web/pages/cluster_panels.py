@@ -12,11 +12,11 @@ from batchscope.web.pages.charts import Chart
 # A state has one colour in every chart, and this is also their order from the bottom up.
 _GREEN, _BLUE, _RED, _AMBER, _GREY = "#009e73", "#56b4e9", "#d55e00", "#e69f00", "#b6bcc6"
 _COLOURS = {
-    **dict.fromkeys(("running", "claimed", "allocated", "completed"), _GREEN),
+    **dict.fromkeys(("running", "claimed", "allocated"), _GREEN),
     "mixed": "#7fcfb5",
     **dict.fromkeys(("idle", "pending", "unclaimed"), _BLUE),
-    **dict.fromkeys(("suspended", "drained", "removed"), _AMBER),
-    **dict.fromkeys(("held", "down", "failed"), _RED),
+    **dict.fromkeys(("suspended", "drained"), _AMBER),
+    **dict.fromkeys(("held", "down"), _RED),
     overview.OTHERS: _GREY,
 }
 

@@ -108,6 +108,7 @@ def _results(analysis: Analysis, other: Analysis | None) -> dict[str, Any]:
     return {
         "kernels": _kernel_rows(analysis, comparison),
         "changes": {(table.id, change.name): change for table in tables for change in table.metrics},
+        "is_comparable": comparison and any(change.current and change.baseline for change in comparison.kernels),
         "warnings": (comparison or analysis).warnings,
         "charts": [*filter(None, (gpu_charts.speed_of_light(analysis, other), gpu_charts.roofline(analysis, other)))],
         "notable": NOTABLE_PERCENT,

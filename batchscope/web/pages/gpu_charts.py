@@ -28,7 +28,9 @@ def speed_of_light(analysis: Analysis, baseline: Analysis | None) -> Chart | Non
             "y": [label(name) for name in names],
             "x": [percents.get(name) for name in names],
             "marker": {"color": colour},
-            "texttemplate": "%{x:.1f}%",
+            "texttemplate": "%{x:.1f}%" if side == "Workload" else "",
+            "textfont": {"size": 11},
+            "constraintext": "none",
             "textposition": "outside",
             "cliponaxis": False,
             "hovertemplate": "%{y}: %{x:.3~r}% of peak",
@@ -55,7 +57,8 @@ def roofline(analysis: Analysis, baseline: Analysis | None) -> Chart | None:
     points = [*_kernel_points(roofs, is_baseline=False)]
     if not points:
         return None
-    points += _kernel_points(baseline.roofline, is_baseline=True) if baseline else ()
+    rings = [*_kernel_points(baseline.roofline, is_baseline=True)] if baseline else []
+    points += rings
     intensities = [x for trace in points for x in trace["x"]]
     left, right = min(0.1, min(intensities) / 3), max(1000, max(intensities) * 3)
     log_axis = {"type": "log", "gridcolor": GRID_COLOUR, "dtick": 1, "tickformat": ",~r", "automargin": True}
@@ -64,7 +67,7 @@ def roofline(analysis: Analysis, baseline: Analysis | None) -> Chart | None:
         "yaxis": log_axis | {"title": {"text": "GFLOP/s"}},
     }
     notes = [f"A dot for each memory level of the top {ROOFLINE_KERNELS} kernels that do floating-point work."]
-    if baseline:
+    if rings:
         notes.append("Rings are the baseline's.")
     if not roofs.bandwidth:
         notes.append("There are no ceilings, since the profile has no roofline.csv.")
@@ -74,18 +77,21 @@ def roofline(analysis: Analysis, baseline: Analysis | None) -> Chart | None:
 
 def _kernel_points(roofs: Roofline, *, is_baseline: bool) -> Iterator[Trace]:
     working = [point for point in roofs.points if point.gflops][:ROOFLINE_KERNELS]
-    for level, colour in _LEVEL_COLOURS.items():
+    for place, (level, colour) in enumerate(_LEVEL_COLOURS.items()):
+        # Each level is smaller than the last, so that it does not hide one at the same intensity.
+        size = 11 - 2 * place
+        marker = {"color": colour} | ({"symbol": "circle-open", "size": size + 4} if is_baseline else {"size": size})
         # A logarithmic axis has no place for 0.
         if placed := [point for point in working if (point.intensity.get(level) or 0) > 0]:
             yield {
                 "name": f"{level.upper()}, baseline" if is_baseline else level.upper(),
                 "legendgroup": level,
-                "showlegend": not is_baseline,
+                "showlegend": not is_baseline and not roofs.bandwidth.get(level),
                 "mode": "markers",
                 "x": [point.intensity[level] for point in placed],
                 "y": [point.gflops for point in placed],
                 "text": [label(point.kernel, 70) for point in placed],
-                "marker": {"color": colour} | ({"symbol": "circle-open", "size": 12} if is_baseline else {"size": 8}),
+                "marker": marker,
                 "hovertemplate": "%{text}<br>%{y:,.3~r} GFLOP/s at %{x:,.3~r} FLOP per byte",
             }
 
@@ -99,7 +105,7 @@ def _ceilings(roofs: Roofline, left: float, right: float) -> Iterator[Trace]:
     for level, peak in bandwidth.items():
         line = {"color": _LEVEL_COLOURS.get(level, REFERENCE_COLOUR), "width": 1.5}
         ends = {"x": [left, top / peak], "y": [left * peak, top]}
-        yield _line(f"{level.upper()}: {peak:,.0f} GB/s", ends, line) | {"legendgroup": level}
+        yield _line(f"{level.upper()}: {peak:,.0f} GB/s", ends, line) | {"legendgroup": level, "showlegend": True}
     last_named = math.inf
     for kind, peak in sorted(compute.items(), key=lambda item: -item[1]):
         ends = {"x": [peak / max(bandwidth.values()), right], "y": [peak, peak]}

@@ -19,7 +19,8 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
 
     def link(path: str, **parameters: object) -> str:
         given = {name: value for name, value in parameters.items() if value not in (None, "")}
-        return request.scope.get("root_path", "") + path + (f"?{urlencode(given, doseq=True)}" if given else "")
+        root: str = request.scope.get("root_path", "")
+        return root + path + (f"?{urlencode(given, doseq=True)}" if given else "")
 
     def here(**changes: object) -> str:
         kept = {name: request.query_params.getlist(name) for name in request.query_params}
@@ -41,7 +42,11 @@ def _when(seconds: float | None) -> str:
 
 
 def _age(seconds: float) -> str:
-    return units.human(max(time.time() - seconds, 1), "seconds")
+    age = max(time.time() - seconds, 0)
+    for size, name in ((365 * 86400, "years"), (86400, "days"), (3600, "hours"), (60, "minutes")):
+        if age >= 2 * size:
+            return f"{age // size:.0f} {name}"
+    return f"{age:.0f} s"
 
 
 _TEMPLATES = Environment(
