@@ -16,6 +16,7 @@ from batchscope.embedded import synthetic
 from batchscope.embedded.synthetic import rocm, story
 from batchscope.embedded.synthetic.model import GROUPS, NODES, NOW
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.statistics import StatBatch
 from tests.support.dashboards import Board, Kibana
 from tests.support.processes import eventually
@@ -53,12 +54,16 @@ def newest(series):
     return {name: points[max(points)] for name, points in series.items()}
 
 
-class FewerStatistics(StoreSink):
-    """Leaves out the large families that no panel reads from Elasticsearch, which would take most of the time."""
+class WhatIsRead(StoreSink):
+    """Saves most of the time by leaving out the families that no panel reads here, and ads that later polls replace."""
 
     def write(self, records):
-        unread = ("host", "job_host", "node", "job_ages", "job_sites", "slots", "daemon_ad")
-        return super().write([r for r in records if not (isinstance(r, StatBatch) and r.family in unread)])
+        return super().write(list(filter(self._is_read, records)))
+
+    def _is_read(self, record):
+        if isinstance(record, PollEvent):
+            return record.polled_at > time.time() - 600
+        return not isinstance(record, StatBatch) or record.family in ("task", "queue", "sinfo")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +82,7 @@ def site(graphite, opensearch, tmp_path_factory):
         since = time.time() - 3600
         with closing(Carbon(settings)) as carbon:
             recent = GraphiteSink(settings, lambda points: carbon.send([p for p in points if p[1] > since]))
-            assert synthetic.fill(settings, [recent, FewerStatistics(ElasticsearchStore(settings), settings)]) == []
+            assert synthetic.fill(settings, [recent, WhatIsRead(ElasticsearchStore(settings), settings)]) == []
         httpx.post(f"{opensearch.url}/{prefix}-*/_refresh", timeout=60).raise_for_status()
         yield settings
     finally:
