@@ -79,13 +79,18 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
     gap = _gap(shown, samples, len(nodes))
     shown, from_samples = _with_usage(shown, None if gap else samples)
     node_count = 1 if shown.scheduler == "htcondor" else len(nodes) or None
-    whole_kernels = kernels if len(versions) == len(all_versions) else None
+    is_withheld = len(versions) < len(all_versions)
+    whole_kernels = None if is_withheld else kernels
     evidence = Evidence(shown, found.job, found.runs, node_count, None if gap else samples, whole_kernels)
     notes = [*_record_notes(found, shown, from_samples), *([gap] if gap and _has_run(shown) else [])]
     if samples.memory and not samples.tasks:
         notes.append("It has too many tasks and minutes to go through one by one, so only its totals are shown.")
     if window.shared and tracks:
         notes.append("A minute that this run shares with another is left out.")
+    if is_withheld:
+        notes.append("A GPU profile of it belongs to a team that you are not in, and is left out.")
+    else:
+        notes += _gpu_notes(shown, samples, kernels, versions)
     return Report(
         job=found.job,
         has_record=found.has_record,
@@ -98,7 +103,7 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
         tasks=samples.tasks,
         gpu_profiles=[job_samples.gpu_profile(store, version) for version in versions],
         advice=advice.advise(evidence),
-        notes=[*notes, *_gpu_notes(shown, samples, kernels, versions)],
+        notes=notes,
     )
 
 

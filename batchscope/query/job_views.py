@@ -59,6 +59,7 @@ def facts(report: Report) -> dict[str, str]:
         run.request_memory_bytes and units.human(run.request_memory_bytes, "bytes"),
         run.request_gpus and _counted(run.request_gpus, "GPU"),
     ]
+    host = (run.slot or "").rpartition("@")[2]
     known = {
         "Cluster": f"{job.cluster} ({SCHEDULERS[job.scheduler]})",
         "User": job.user,
@@ -67,7 +68,7 @@ def facts(report: Report) -> dict[str, str]:
         "Plain id": job.job if job.array_id else None,
         "Command": job.command,
         "Requested": ", ".join(part for part in requested if part),
-        "Ran on": run.nodes or run.slot or ", ".join(sorted({task.instance for task in report.tasks})),
+        "Ran on": run.nodes or host or ", ".join(sorted({task.instance for task in report.tasks})),
         **{name: f"{moment(at)} UTC" for name, at in moments.items() if at},
         "Waited": None if run.queue_wait_seconds is None else length(run.queue_wait_seconds),
         "Ran for": None if run.wall_seconds is None or not run.started_at else length(run.wall_seconds),

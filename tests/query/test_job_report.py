@@ -1,11 +1,18 @@
+from contextlib import closing
+
 import pytest
 
+from batchscope.consumers.sqlite.store import SqliteStore
+from batchscope.query import workloads
 from batchscope.query.job_report import SeveralJobs, UnknownJob, report
 from batchscope.query.job_runs import nodes_of
 from batchscope.query.jobs import JobSummary
 from batchscope.query.viewer import ADMIN, Viewer
+from batchscope.runtime import database
 from batchscope.schemas.collections import condor
 from tests.support.jobs import GIB, condor_job, load, slurm_job
+from tests.support.processes import batchscope
+from tests.support.rocm import write_workload
 from tests.support.stores import T0, TASK_LEVEL, batch, search_store, sqlite_store
 
 
@@ -95,3 +102,21 @@ def test_steps_that_follow_one_another_within_a_minute_do_not_add_up(store):
 def test_slurms_lists_of_nodes():
     job = JobSummary(cluster="alpha", job="7", scheduler="slurm", nodes="n[08-10,12],gpu,r[1-2]c[3]")
     assert nodes_of(job) == ["n08", "n09", "n10", "n12", "gpu", "r1c3", "r2c3"]
+
+
+@pytest.mark.slow
+def test_kernels_of_a_short_profile_are_shown_to_its_team_and_prove_nothing(tmp_path):
+    profile = write_workload(tmp_path / "train", [("gemm", 0, 10**9, 3 * 10**9), ("norm", 0, 4 * 10**9, 5 * 10**9)])
+    batchscope("run", profile, "--job", 7, "--cluster", "alpha", "--data", tmp_path)
+    with closing(database.connect(tmp_path / database.STORE_FILE)) as connection:
+        store = SqliteStore(connection)
+        [version] = workloads.all_versions(store, {})
+        slurm_job(store, start=version.started_at - 600, gpus=1)
+        made = report(store, Viewer("ana", frozenset([version.team])), "7")
+        outsiders = report(store, Viewer("ana"), "7")
+    assert sum(tracks(made)["gpu_kernels"].minutes.values()) * 60 == pytest.approx(3)
+    assert [each.workload for each in made.gpu_profiles] == [version.workload]
+    assert made.advice == []
+    assert any("only part of the run" in note for note in made.notes)
+    assert outsiders.gpu_profiles == outsiders.tracks == []
+    assert "team that you are not in" in outsiders.notes[-1]

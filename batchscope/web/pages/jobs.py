@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from batchscope.query import job_report, job_views, jobs, times
+from batchscope.query import job_report, job_views, jobs, times, units
 from batchscope.query.job_report import Report, SeveralJobs, Track, UnknownJob
 from batchscope.schemas.statistics import MINUTE
 from batchscope.web.context import CurrentStore, CurrentViewer
@@ -113,6 +113,7 @@ def _timeline(made: Report) -> charts.Chart | None:
         layout["xaxis"] = lane["layout"]["xaxis"] | {"anchor": f"y{suffix}", "showgrid": True, "gridcolor": "#f0f1f4"}
         corner = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
         layout["annotations"].append({"text": _lane_title(title, tracks), "showarrow": False, **corner})
+    layout["xaxis"]["hoverformat"] = "%Y-%m-%d %H:%M"
     layout |= {"hovermode": "x unified", "hoversubplots": "axis", "hoverlabel": {"bgcolor": "#fff"}}
     note = "Times are UTC. Drag to zoom, and double-click to go back."
     if period > MINUTE:
@@ -135,6 +136,7 @@ def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: in
 def _lane_title(title: str, tracks: Sequence[Track]) -> str:
     keys = [f'<span style="color:{_LANES[title][track.name]}">━</span> {track.title}' for track in tracks]
     keys = keys if len(_LANES[title]) > 1 else []
-    if tracks[0].requested:
-        keys.append(f'<span style="color:{charts.REFERENCE_COLOUR}">- - requested</span>')
+    if requested := tracks[0].requested:
+        amount = units.human(requested, tracks[0].unit)
+        keys.append(f'<span style="color:{charts.REFERENCE_COLOUR}">- - {amount} requested</span>')
     return "   ".join([f"<b>{title}</b>", *keys])
