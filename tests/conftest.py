@@ -141,8 +141,12 @@ def no_settings_from_the_shell() -> Iterator[None]:
 @pytest.hookimpl(tryfirst=True)  # before -m deselects
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        if SERVER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+        fixtures = set(getattr(item, "fixturenames", ()))
+        if fixtures & SERVER_FIXTURES:
             item.add_marker(pytest.mark.slow)
+        # Tests mostly wait, so they run in several processes, each with its own servers. There must be only one
+        # pool, since the host agent would find the jobs of both under the same ids.
+        item.add_marker(pytest.mark.xdist_group("pool" if "condor_pool" in fixtures else item.path.stem))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
