@@ -11,7 +11,7 @@ from typing import Any
 import fastavro
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from batchscope.schemas.arrays import Integers
 
@@ -108,7 +108,7 @@ def _long(value: int) -> bytes:
 
 
 def _longs(values: Integers) -> bytes:
-    rest = ((values << 1) ^ (values >> 63)).view(np.uint64)
+    rest: NDArray[Any] = ((values << 1) ^ (values >> 63)).view(np.uint64)
     width = max(1, -(-int(rest.max()).bit_length() // 7))
     packed = np.empty((len(values), width), dtype=np.uint8)
     needed = np.ones((len(values), width), dtype=bool)
