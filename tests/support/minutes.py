@@ -12,7 +12,14 @@ from batchscope.schemas.statistics import StatBatch
 
 LOWEST = ("cluster", "job", "step", "instance", "task")
 LEVELS = (LOWEST, ("cluster", "job"), ("cluster",))
-GAUGES = {"task.rss_bytes", "task.vm_bytes", "task.cpu_cores", "node.power_watts", "node.lustre_reads_per_second"}
+GAUGES = {
+    "host.cpu_used_percent",
+    "task.rss_bytes",
+    "task.vm_bytes",
+    "task.cpu_cores",
+    "node.power_watts",
+    "node.lustre_reads_per_second",
+}
 
 
 class Sample(NamedTuple):
@@ -29,7 +36,7 @@ def batch_of(sample):
     return SampleBatch("task", [Series(dimensions, np.array([sample.second]), values, sample.origin)])
 
 
-def direct(samples, levels=LEVELS):
+def direct(samples, levels=LEVELS, lowest=LOWEST):
     """{(dimension values, minute, metric): (count, min, max, sum, total)}. Of repeats, the first counts."""
     distinct = {}
     for sample in samples:
@@ -38,7 +45,7 @@ def direct(samples, levels=LEVELS):
     members = defaultdict(lambda: defaultdict(list))
     for sample in distinct.values():
         for level in levels:
-            keys = tuple(sample.entity[LOWEST.index(name)] for name in level)
+            keys = tuple(sample.entity[lowest.index(name)] for name in level)
             members[keys, sample.second // 60 * 60, sample.metric][sample.entity].append(sample.value)
     expected = {}
     for key, by_entity in members.items():

@@ -48,10 +48,10 @@ def eventually(check, seconds=90):
 
 
 class Service:
-    def __init__(self, arguments, env, log):
+    def __init__(self, arguments, env, log, program=None):
         self._log = log
         with log.open("w") as output:
-            command = [*COMMAND, *map(str, arguments)]
+            command = [*(program or COMMAND), *map(str, arguments)]
             self.process = subprocess.Popen(command, env={**os.environ, **env}, stdout=output, stderr=output)
 
     @property
@@ -93,11 +93,11 @@ class Deployment:
     def run(self, *arguments, env=None, **options):
         return batchscope(*arguments, env={**self.env, **(env or {})}, cwd=self.folder, **options)
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, env=None, program=None):
         """Each service has a new data folder, unless its arguments name one."""
         own = self.folder / f"service-{len(self._services)}"
         all_env = {**self.env, "BATCHSCOPE_DATA": str(own), **(env or {})}
-        self._services.append(Service(arguments, all_env, own.with_suffix(".log")))
+        self._services.append(Service(arguments, all_env, own.with_suffix(".log"), program))
         return self._services[-1]
 
     def records(self, topic):
