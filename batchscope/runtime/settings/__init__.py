@@ -3,7 +3,7 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
@@ -26,6 +26,8 @@ from batchscope.schemas.errors import WrongUsage
 
 VARIABLE_PREFIX = "BATCHSCOPE_"
 FILE_VARIABLE = "BATCHSCOPE_CONFIG"
+# NAME_file names a file that holds the value of NAME.
+FROM_FILE = "_file"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,33 +53,61 @@ def load(config: Path | None = None, defaults: Mapping[str, Any] | None = None, 
     """The settings in force. `defaults` are a command's own. A flag that is None was not given."""
     types = get_type_hints(Settings, include_extras=True)
     values = dict(defaults or {})
-    for place, name, value in _given(config, flags):
-        if name not in types:
-            close = difflib.get_close_matches(name, types, n=1)
-            fix = f"Did you mean {close[0]}?" if close else "Remove it; docs/settings.md lists the settings."
-            raise WrongUsage(place, f"there is no setting {name}", fix)
-        values[name] = _convert(place, value, types[name])
+    for layer in _layers(config, flags):
+        for name, (place, value) in layer.items():
+            if name in types:
+                values[name] = _convert(place, value, types[name])
+            elif (stem := name.removesuffix(FROM_FILE)) not in types:
+                raise _unknown(place, name, types)
+            elif stem in layer:
+                raise WrongUsage(place, f"{stem} is set as well", "Keep one of the two.")
+            else:
+                values[stem] = _convert(place, _read_value(place, stem, _convert(place, value, Path)), types[stem])
     return Settings(**values)
 
 
-def _given(config: Path | None, flags: Mapping[str, object]) -> Iterator[tuple[str, str, object]]:
-    """Place, name and value of everything that was set, the weakest first."""
+def _unknown(place: str, name: str, known: Iterable[str]) -> WrongUsage:
+    suffix = FROM_FILE if name.endswith(FROM_FILE) else ""
+    close = difflib.get_close_matches(name.removesuffix(suffix), known, n=1)
+    fix = f"Did you mean {close[0]}{suffix}?" if close else "Remove it; docs/settings.md lists the settings."
+    return WrongUsage(place, f"there is no setting {name}", fix)
+
+
+def _read_value(place: str, name: str, path: Path) -> str:
+    """No error names the path: a secret that was put there by mistake would be printed."""
+    fix = f"Name a readable text file that holds only the value of {name}."
+    try:
+        text = _decode(path.read_bytes()).rstrip("\r\n")
+    except OSError as error:
+        raise WrongUsage(place, f"cannot read the file that it names ({error.strerror})", fix) from None
+    except ValueError:
+        raise WrongUsage(place, "the file that it names is not text", fix) from None
+    if not text:
+        # Taking it as unset could turn a password check off.
+        raise WrongUsage(place, "the file that it names is empty", fix)
+    return text
+
+
+def _layers(config: Path | None, flags: Mapping[str, object]) -> Iterator[dict[str, tuple[str, object]]]:
+    """By name, the place and value of everything that was set. The weakest layer comes first."""
     if path := config or os.environ.get(FILE_VARIABLE):
-        for name, value in _read_file(Path(path)).items():
-            yield f"{path}, {name}", name, value
-    for variable, text in os.environ.items():
-        if variable.startswith(VARIABLE_PREFIX) and variable != FILE_VARIABLE and text:
-            yield variable, variable.removeprefix(VARIABLE_PREFIX).lower(), text
-    for name, flag in flags.items():
-        if flag is not None:
-            yield f"the flag for {name}", name, flag
+        yield {name: (f"{path}, {name}", value) for name, value in _read_file(Path(path)).items()}
+    yield {
+        variable.removeprefix(VARIABLE_PREFIX).lower(): (variable, text)
+        for variable, text in os.environ.items()
+        if variable.startswith(VARIABLE_PREFIX) and variable != FILE_VARIABLE and text
+    }
+    yield {name: (f"the flag for {name}", flag) for name, flag in flags.items() if flag is not None}
+
+
+def _decode(content: bytes) -> str:
+    # Windows editors save with a byte-order mark, and PowerShell as UTF-16.
+    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
 
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        content = path.read_bytes()
-        # Windows editors save with a byte-order mark, and PowerShell as UTF-16.
-        return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads(_decode(path.read_bytes()))
     except OSError as error:
         raise WrongUsage(path, f"cannot read it ({error.strerror})", "Name a readable TOML file.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -85,6 +115,10 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _convert(place: str, value: object, wanted: Any) -> Any:
+    if wanted == Path | None and isinstance(value, str) and "-----BEGIN" in value:
+        # It may be a private key, which an error about a missing file would print.
+        fix = f"Give the path of the PEM file, in the setting without {FROM_FILE}."
+        raise WrongUsage(place, "it gives PEM text where a path belongs", fix)
     try:
         if isinstance(value, str) and get_origin(wanted) in (tuple, dict):
             is_json = value.lstrip().startswith(("[", "{"))

@@ -1,6 +1,6 @@
 """Settings that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -32,3 +32,13 @@ class KafkaSettings:
     kafka_replication: Annotated[int, Meta(ge=1)] | None = None
     kafka_timeout_seconds: Positive = 30
     kafka_session_seconds: Positive = 45
+    kafka_create_topics: bool = True
+    kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "plaintext"
+    # None trusts the system's authorities.
+    kafka_ca: Path | None = None
+    kafka_certificate: Path | None = None
+    kafka_key: Path | None = None
+    kafka_key_password: str | None = field(default=None, repr=False)
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    kafka_user: str | None = None
+    kafka_password: str | None = field(default=None, repr=False)

@@ -1,6 +1,7 @@
 """Settings of the sinks."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -10,6 +11,10 @@ from msgspec import Meta
 class SinkSettings:
     # With None, `run` writes nothing there and queries read the data folder. A consumer then uses localhost.
     elasticsearch: str | None = field(default=None, repr=False)  # may hold a password
+    elasticsearch_ca: Path | None = None
+    elasticsearch_user: str | None = None
+    elasticsearch_password: str | None = field(default=None, repr=False)
+    elasticsearch_api_key: str | None = field(default=None, repr=False)
     elasticsearch_shards: Annotated[int, Meta(ge=1, le=1024)] = 1
     graphite: str | None = None
     # None is plaintext on port 2003 and pickle on any other.
