@@ -8,17 +8,19 @@ from itertools import islice, repeat
 import msgspec
 import numpy as np
 
+from batchscope.consumers.sqlite import hours
+from batchscope.consumers.sqlite.hours import HOUR, MERGES, NUMBER, NUMBERS_PER_METRIC, PARTIAL, Stretch
 from batchscope.consumers.sqlite.tables import IN_LIST, Tables, as_json
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
 from batchscope.schemas.statistics import StatBatch, Statistic
 
-# Per metric a blob has count, min, max, sum and total (NaN for a delta).
-_NUMBER = np.dtype("<f8")
-_NUMBERS_PER_METRIC = 5
-_METRIC_BYTES = _NUMBERS_PER_METRIC * _NUMBER.itemsize
+_METRIC_BYTES = NUMBERS_PER_METRIC * NUMBER.itemsize
 _PAGE_ROWS = 5000
-_PAGE_SERIES = 100
+_PAGE_STRETCHES = 100
+
+# Series, start, the metric's numbers and marks, of minutes or hours.
+_Columns = tuple[Integers, Integers, Floats, Integers]
 
 _UPSERT = """
     INSERT INTO store_minutes VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -35,9 +37,10 @@ def put(tables: Tables, batch: StatBatch) -> None:
     for name in names:
         c = batch.metrics[name]
         columns += [c.count, c.min, c.max, c.sum, c.total if len(c.total) else absent]
-    numbers = np.column_stack(columns).astype(_NUMBER, copy=False)
+    numbers = np.column_stack(columns).astype(NUMBER, copy=False)
+    series = _series_ids(tables, batch)[batch.entity]
     rows = zip(
-        _series_ids(tables, batch)[batch.entity].tolist(),
+        series.tolist(),
         batch.minute.tolist(),
         batch.revision.tolist(),
         repeat(int(batch.partial)),
@@ -46,6 +49,7 @@ def put(tables: Tables, batch: StatBatch) -> None:
         (row.tobytes() for row in numbers),
     )
     tables.change(_UPSERT, rows)
+    hours.refresh(tables, series, batch.minute)
 
 
 def delete(tables: Tables, family: str, where: Mapping[str, Sequence[str]]) -> None:
@@ -71,25 +75,27 @@ def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]
     rank = {key: index for index, key in enumerate(keys)}
     rank_by_series = np.array([rank[key] for key in keys_by_series.values()])
     for window in selection.windows(*edges):
-        if pages := list(_read(tables, window, list(keys_by_series))):
-            series, minute, partial, numbers = (np.concatenate(column) for column in zip(*pages, strict=True))
-            group = minute // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
-            for merged_group, statistic, any_partial in _merge(group, minute, partial, numbers):
-                period, key = divmod(merged_group, len(keys))
-                yield MergedMinute(period * selection.period, keys[key], statistic, any_partial)
+        if not (pages := list(_read(tables, window, list(keys_by_series)))):
+            continue
+        series, start, numbers, marks = (np.concatenate(column) for column in zip(*pages, strict=True))
+        group = start // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
+        for merged_group, statistic, any_partial in _merge(group, start // HOUR, numbers, marks):
+            period, key = divmod(merged_group, len(keys))
+            yield MergedMinute(period * selection.period, keys[key], statistic, any_partial)
 
 
-def _merge(
-    group: Integers, minute: Integers, partial: Integers, numbers: Floats
-) -> Iterator[tuple[int, Statistic, bool]]:
-    order = np.lexsort((minute, group))
+def _merge(group: Integers, hour: Integers, numbers: Floats, marks: Integers) -> Iterator[tuple[int, Statistic, bool]]:
+    order = np.lexsort((hour, group))
+    order = order[numbers[order, 0] > 0]
+    if not len(order):
+        return
     opens_group = np.diff(group[order], prepend=-1) != 0
-    opens_minute = opens_group | (np.diff(minute[order], prepend=-1) != 0)
     starts = np.flatnonzero(opens_group)
-    merges = (np.add, np.minimum, np.maximum, np.add, np.add)
-    columns = [merge.reduceat(numbers[order, index], starts) for index, merge in enumerate(merges)]
-    columns[-1] /= np.add.reduceat(opens_minute, starts, dtype=np.int64)
-    columns += [group[order[starts]], np.maximum.reduceat(partial[order], starts)]
+    hour_starts = np.flatnonzero(opens_group | (np.diff(hour[order], prepend=-1) != 0))
+    minutes_by_hour = np.bitwise_count(np.bitwise_or.reduceat(marks[order], hour_starts) & ~PARTIAL)
+    columns = [merge.reduceat(numbers[order, index], starts) for index, merge in enumerate(MERGES)]
+    columns[-1] /= np.add.reduceat(minutes_by_hour, np.searchsorted(hour_starts, starts), dtype=np.int64)
+    columns += [group[order[starts]], np.bitwise_or.reduceat(marks[order], starts) & PARTIAL]
     for first in range(0, len(starts), _PAGE_ROWS):
         page = zip(*(column[first : first + _PAGE_ROWS].tolist() for column in columns), strict=True)
         for count, lowest, highest, summed, total, merged_group, any_partial in page:
@@ -110,7 +116,7 @@ def _span(tables: Tables, selection: MinuteSelection, series: list[int]) -> tupl
     statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?5) AS wanted"
     edges = [
         minute
-        for offset, layouts in _layouts_by_offset(tables, selection.metric).items()
+        for offset, layouts in _layouts_by_offset(_places(tables, selection.metric)).items()
         for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, as_json(series)))
         for minute in row
         if minute is not None
@@ -118,12 +124,17 @@ def _span(tables: Tables, selection: MinuteSelection, series: list[int]) -> tupl
     return (min(edges), max(edges)) if edges else None
 
 
-def _layouts_by_offset(tables: Tables, metric: str) -> dict[int, list[int]]:
-    """The layouts that have the metric, by the byte at which it starts, counted from 1 as in SQL."""
+def _places(tables: Tables, metric: str) -> dict[int, int]:
+    """The metric's position in each layout that has it."""
+    layouts = tables.select("SELECT id, metrics FROM store_layouts", ())
+    return {id_: names.index(metric) for id_, text in layouts if metric in (names := msgspec.json.decode(text))}
+
+
+def _layouts_by_offset(places: Mapping[int, int]) -> dict[int, list[int]]:
+    """The layouts by the byte at which the metric starts, counted from 1 as in SQL."""
     found: dict[int, list[int]] = {}
-    for layout, metrics in tables.select("SELECT id, metrics FROM store_layouts", ()):
-        if metric in (names := msgspec.json.decode(metrics)):
-            found.setdefault(1 + names.index(metric) * _METRIC_BYTES, []).append(layout)
+    for layout, place in places.items():
+        found.setdefault(1 + place * _METRIC_BYTES, []).append(layout)
     return found
 
 
@@ -164,25 +175,33 @@ def _keys_by_series(tables: Tables, selection: MinuteSelection) -> dict[int, tup
     return {row[0]: row[1:] for row in sorted(tables.select(statement, [*parameters, level_name(selection.level)]))}
 
 
-def _read(
-    tables: Tables, selection: MinuteSelection, series: list[int]
-) -> Iterator[tuple[Integers, Integers, Integers, Floats]]:
-    """Series, minute, partial and the metric's numbers, of the rows that have a sample of the metric."""
-    for offset, layouts in _layouts_by_offset(tables, selection.metric).items():
-        # SQLite joins each series' rows into one, since making a Python object of each costs more than reading it.
-        joined = tables.select(
-            "SELECT series, count(*), group_concat(minute * 2 + partial),"
-            f" CAST(group_concat(substr(numbers, ?, {_METRIC_BYTES}), '') AS BLOB) FROM store_minutes"
-            f" WHERE series {IN_LIST} AND minute >= ? AND minute < ? AND layout {IN_LIST} GROUP BY series",
-            (offset, as_json(series), *_bounds(selection.time), as_json(layouts)),
-        )
-        while page := list(islice(joined, _PAGE_SERIES)):
-            ids, lengths, stamps, blobs = zip(*page, strict=True)
-            numbers = np.frombuffer(b"".join(blobs), _NUMBER).reshape(-1, _NUMBERS_PER_METRIC)
-            sampled = numbers[:, 0] > 0
-            if sampled.any():
-                stamp = np.fromstring(",".join(stamps), np.int64, sep=",")[sampled]
-                yield np.repeat(ids, lengths)[sampled], stamp >> 1, stamp & 1, numbers[sampled]
+def _read(tables: Tables, window: MinuteSelection, series: list[int]) -> Iterator[_Columns]:
+    """Whole hours where the period allows it, and minutes for the rest."""
+    start, end = map(int, _bounds(window.time))
+    places = _places(tables, window.metric)
+    stretches = [(id_, start, end) for id_ in series]
+    if window.period % HOUR == 0:
+        whole_hours, stretches = hours.read(tables, series, start, end, places)
+        yield whole_hours
+    for offset, layouts in _layouts_by_offset(places).items():
+        yield from _read_minutes(tables, stretches, offset, layouts)
+
+
+def _read_minutes(tables: Tables, stretches: list[Stretch], offset: int, layouts: list[int]) -> Iterator[_Columns]:
+    # SQLite joins each stretch's rows into one, since making a Python object of each costs more than reading it.
+    joined = tables.select(
+        "SELECT series, count(*), group_concat(minute * 2 + partial),"
+        f" CAST(group_concat(substr(numbers, ?, {_METRIC_BYTES}), '') AS BLOB)"
+        " FROM json_each(?) AS stretch CROSS JOIN store_minutes ON series = json_extract(stretch.value, '$[0]')"
+        " AND minute >= json_extract(stretch.value, '$[1]') AND minute < json_extract(stretch.value, '$[2]')"
+        f" WHERE layout {IN_LIST} GROUP BY stretch.rowid",
+        (offset, as_json(stretches), as_json(layouts)),
+    )
+    while page := list(islice(joined, _PAGE_STRETCHES)):
+        ids, lengths, stamps, blobs = zip(*page, strict=True)
+        numbers = np.frombuffer(b"".join(blobs), NUMBER).reshape(-1, NUMBERS_PER_METRIC)
+        stamp = np.fromstring(",".join(stamps), np.int64, sep=",")
+        yield np.repeat(ids, lengths), stamp >> 1, numbers, hours.marks(stamp >> 1, stamp & 1)
 
 
 def _matching(family: str, where: Mapping[str, Sequence[str]]) -> tuple[str, list[object]]:

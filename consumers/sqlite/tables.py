@@ -25,6 +25,12 @@ _SCHEMA = (
         series INTEGER NOT NULL, minute INTEGER NOT NULL, revision INTEGER NOT NULL, partial INTEGER NOT NULL,
         written_at INTEGER NOT NULL, layout INTEGER NOT NULL, numbers BLOB NOT NULL,
         PRIMARY KEY (series, minute)) WITHOUT ROWID""",
+    # Derived from the minutes: see hours.py.
+    """CREATE TABLE IF NOT EXISTS store_hours (
+        series INTEGER NOT NULL, hour INTEGER NOT NULL, layout INTEGER NOT NULL, numbers BLOB NOT NULL,
+        PRIMARY KEY (series, hour, layout)) WITHOUT ROWID""",
+    """CREATE TRIGGER IF NOT EXISTS store_hours_follow_deletes AFTER DELETE ON store_minutes BEGIN
+        DELETE FROM store_hours WHERE series = old.series AND hour > old.minute - 3600 AND hour <= old.minute; END""",
 )
 
 # Takes a list of any length as one parameter, made by `as_json`.
