@@ -3,19 +3,14 @@
 import http.client
 import json
 import secrets
-import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import urlencode
 
-from deploy.local import cache
-from deploy.local.errors import StartFailed, Unavailable
+from deploy.local import debian
+from deploy.local.errors import StartFailed
 from deploy.local.network import HOST, free_port
 from deploy.local.server import RestartableServer, write_lines
-
-PACKAGE = "influxdb"
 
 
 class InfluxDB(RestartableServer):
@@ -37,7 +32,7 @@ class InfluxDB(RestartableServer):
         return {"BATCHSCOPE_INFLUXDB": self.url}
 
     def _install(self) -> None:
-        self._programs = cache.provide("influxdb", PACKAGE, _download) / "usr/bin"
+        self._programs = debian.provide("influxdb")
 
     def _configure(self) -> None:
         write_lines(
@@ -79,16 +74,3 @@ class InfluxDB(RestartableServer):
                 return bool(json.load(connection.getresponse()) == {"results": [{"statement_id": 0}]})
         except (OSError, http.client.HTTPException, ValueError):
             return False
-
-
-def _download(folder: Path) -> None:
-    if not shutil.which("apt-get"):
-        raise Unavailable("InfluxDB comes from Debian's packages, and this machine has no apt-get")
-    # With package lists of its own, apt needs no root and changes nothing on the host.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        (Path(scratch) / "lists/partial").mkdir(parents=True)
-        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
-        cache.run_step([*apt, "update"])
-        cache.run_step(["env", "-C", scratch, *apt, "download", PACKAGE])
-        for package in Path(scratch).glob("*.deb"):
-            cache.run_step(["dpkg-deb", "-x", package, folder])

@@ -44,7 +44,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} is {{ $value }} messages behind on {{ $labels.topic }}, and not catching up."
+          summary: "{{ $labels.instance }} is behind on {{ $labels.topic }}, and not catching up."
 
       # The freshest of a job's processes, since a replica can hold only idle partitions.
       - alert: BatchscopeDataStale

@@ -1,0 +1,1 @@
+../helm/batchscope/files/alerts.yaml
