@@ -9,8 +9,8 @@ from functools import partial
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from batchscope.runtime import telemetry
-from batchscope.runtime.kafka import admin, client, reader
+from batchscope.runtime import freshness, health, telemetry
+from batchscope.runtime.kafka import admin, client, lag, reader
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.lifecycle import patiently, stopping
@@ -31,9 +31,12 @@ Offsets = dict[tuple[str, int], int]
 
 def consume(settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
     """Until the process is told to stop. What has not settled by then is written again at the next start."""
-    with closing(Subscription(settings, group, subscribed, sink)) as subscription:
+    loop = health.Loop("consuming")
+    with closing(Subscription(settings, group, subscribed, sink)) as subscription, health.watched(loop):
+        lag.watch(settings, group, [topic.full_name(settings.prefix) for topic in subscribed], subscription.reached)
         while not stopping.is_set():
             subscription.checkpoint(subscription.gather())
+            loop.progress()
 
 
 class Subscription:
@@ -45,6 +48,8 @@ class Subscription:
         self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings)), patient=True)
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []
+        self._reached: Offsets = {}
+        self._joining = health.Hindrance().begin("joining its consumer group")
         self._consumer = Consumer(
             {
                 **client.consumer_config(settings, group),
@@ -54,6 +59,9 @@ class Subscription:
             }
         )
         self._consumer.subscribe(list(self._topics), on_assign=self._assigned, on_revoke=self._revoked)
+
+    def reached(self) -> Offsets:
+        return self._reached.copy()
 
     def gather(self) -> list[Message]:
         messages: list[Message] = []
@@ -76,11 +84,13 @@ class Subscription:
         """The only place that lets offsets advance."""
         # 1. A sink without versions learns what was written before it took over.
         while self._taken_over:
-            patiently(partial(self._remember, self._taken_over.pop()))
+            with health.Hindrance().begin("reading what was written before it took over"):
+                patiently(partial(self._remember, self._taken_over.pop()))
         # 2. Write. While the server is down, this waits.
         records, letters = self._decode(messages)
         letters += patiently(lambda: self._sink.write(records))
         telemetry.count("records_in", len(records))
+        freshness.note(records)
         # 3. What was refused is kept.
         for letter in letters:
             report(letter)
@@ -88,16 +98,19 @@ class Subscription:
         self._publisher.confirm()
         # 4. Commit what the server has had time to make safe.
         if messages:
-            self._written.append((time.monotonic(), {(m.topic, m.partition): m.offset + 1 for m in messages}))
+            offsets = {(m.topic, m.partition): m.offset + 1 for m in messages}
+            self._written.append((time.monotonic(), offsets))
+            self._reached |= {where: offset for where, offset in offsets.items() if where in self._reached}
         self._commit(time.monotonic() - (self._sink.settle_seconds if isinstance(self._sink, UnversionedSink) else 0))
 
     def close(self) -> None:
+        self._joining.end()
         self._consumer.close()
         self._earlier.close()
         self._sink.close()
 
     def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
-        return client.decode_all((self._topics[message.topic], message) for message in messages)
+        return patiently(lambda: client.decode_all(((self._topics[m.topic], m) for m in messages), self._settings))
 
     def _commit(self, written_before: float) -> None:
         offsets: Offsets = {}
@@ -122,7 +135,10 @@ class Subscription:
 
     def _assigned(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._taken_over = list(partitions)
+        self._reached = {(where.topic, where.partition): 0 for where in partitions}
+        self._joining.end()
         log.info("Reading %d partitions of %s.", len(partitions), ", ".join(self._topics))
 
     def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._written.clear()
+        self._reached = {}

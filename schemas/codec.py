@@ -1,7 +1,12 @@
-"""Records to and from Avro's single-object encoding: a marker, the schema's fingerprint, then the datum."""
+"""Records to and from Avro messages, in two framings.
+
+Avro's single-object encoding is a marker, the schema's fingerprint, then the datum. Confluent's is a zero byte, the
+schema's id in a registry, then the datum.
+"""
 
 import io
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -9,6 +14,7 @@ from typing import Any, NamedTuple, get_args
 import fastavro
 import msgspec
 import numpy as np
+from fastavro.read import SchemaResolutionError
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from batchscope.schemas import topics, writer
@@ -16,8 +22,15 @@ from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Record
 
 AVRO_FOLDER = Path(__file__).parent / "avro"
+# Every schema that was ever released, as <name>.<number>.avsc, so that its messages stay readable.
+FROZEN_FOLDER = AVRO_FOLDER / "frozen"
 MARKER = b"\xc3\x01"
 HEADER_BYTES = len(MARKER) + 8
+REGISTRY_MARKER = b"\0"
+REGISTRY_HEADER_BYTES = len(REGISTRY_MARKER) + 4
+
+# The parsed Avro schema that a registry has under an id, if any.
+LookUp = Callable[[int], Any | None]
 
 
 class Schema(NamedTuple):
@@ -26,29 +39,36 @@ class Schema(NamedTuple):
     write: writer.Writer
 
 
-def encode(record: Record) -> bytes:
+def encode(record: Record, schema_id: int | None = None) -> bytes:
+    """With the id that a registry gave its schema, in Confluent's framing."""
     schema = _current_schema(type(record))
     out = io.BytesIO()
-    out.write(schema.header)
+    out.write(schema.header if schema_id is None else REGISTRY_MARKER + schema_id.to_bytes(4))
     schema.write(out, record)
     return out.getvalue()
 
 
-def decode(topic: topics.Topic, message: bytes | None, place: str) -> Record:
+def decode(topic: topics.Topic, message: bytes | None, place: str, look_up: LookUp | None = None) -> Record:
     """The record in a message of this topic. Raises BadInput unless it is fit for the folds and sinks."""
     assert topic.record is not None
     fix = f"Have its producer write {_file_of(topic.record).name} in Avro's single-object encoding."
-    if not message or not message.startswith(MARKER):
-        raise BadInput(place, "the message does not start with Avro's single-object marker", fix)
-    schema = _current_schema(topic.record)
-    if message[:HEADER_BYTES] != schema.header:
-        cause = f"the schema fingerprint {message[len(MARKER) : HEADER_BYTES].hex()} is not this topic's"
-        raise BadInput(place, cause, f"If a newer batchscope wrote it, upgrade this one. {fix}")
+    message = message or b""
     stream = io.BytesIO(message)
-    stream.seek(HEADER_BYTES)
+    if message.startswith(MARKER):
+        written_with = _schemas_by_header(topic.record).get(stream.read(HEADER_BYTES))
+        if written_with is None:
+            cause = f"the schema fingerprint {message[len(MARKER) : HEADER_BYTES].hex()} is not this topic's"
+            raise BadInput(place, cause, f"If a newer batchscope wrote it, upgrade this one. {fix}")
+    elif message.startswith(REGISTRY_MARKER) and len(message) > REGISTRY_HEADER_BYTES:
+        written_with = _registered(int.from_bytes(stream.read(REGISTRY_HEADER_BYTES)), look_up, place)
+    else:
+        raise BadInput(place, "the message does not start with Avro's single-object marker", fix)
+    current = _current_schema(topic.record).parsed
     try:
-        plain = fastavro.schemaless_reader(stream, schema.parsed)
+        plain = fastavro.schemaless_reader(stream, written_with, None if written_with is current else current)
         record: Record = msgspec.convert(plain, topic.record, builtin_types=(bytes,), dec_hook=_to_array)
+    except SchemaResolutionError as error:
+        raise BadInput(place, "the message's schema does not resolve to this topic's", fix) from error
     # Garbled bytes surface as almost any exception: EOFError, IndexError, UnicodeDecodeError, MemoryError...
     except Exception as error:
         raise BadInput(place, f"the message is cut short or garbled ({type(error).__name__})", fix) from error
@@ -65,6 +85,21 @@ def check(record: Record, place: str) -> None:
         raise BadInput(place, cause, "Correct it at the source and send it again.")
 
 
+def schema_text(topic: topics.Topic) -> str:
+    assert topic.record is not None
+    return _file_of(topic.record).read_text(encoding="utf-8")
+
+
+def _registered(schema_id: int, look_up: LookUp | None, place: str) -> Any:
+    if look_up is None:
+        cause = "the message seems to have Confluent's framing, and no schema registry is set"
+        raise BadInput(place, cause, "Set schema_registry as its producer has it.")
+    if (schema := look_up(schema_id)) is None:
+        cause = f"the schema registry has no Avro schema with the id {schema_id}"
+        raise BadInput(place, cause, "Set schema_registry as its producer has it.")
+    return schema
+
+
 def _to_array(array_type: Any, values: list[float]) -> Any:
     return np.array(values, dtype=_dtype_of(array_type))
 
@@ -74,6 +109,7 @@ def _dtype_of(array_type: Any) -> Any:
     return get_args(get_args(array_type)[1])[0]
 
 
+@cache
 def _file_of(record_type: type[Record]) -> Path:
     topic = next(topic for topic in topics.PUBLIC if topic.record is record_type)
     return AVRO_FOLDER / f"{topic.name.replace('-', '_')}.avsc"
@@ -81,6 +117,16 @@ def _file_of(record_type: type[Record]) -> Path:
 
 @cache
 def _current_schema(record_type: type[Record]) -> Schema:
-    definition = json.loads(_file_of(record_type).read_text())
-    digest = fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO")
-    return Schema(MARKER + bytes.fromhex(digest), fastavro.parse_schema(definition), writer.for_schema(definition))
+    definition = json.loads(_file_of(record_type).read_bytes())
+    return Schema(_header(definition), fastavro.parse_schema(definition), writer.for_schema(definition))
+
+
+@cache
+def _schemas_by_header(record_type: type[Record]) -> dict[bytes, Any]:
+    frozen = (json.loads(path.read_bytes()) for path in FROZEN_FOLDER.glob(f"{_file_of(record_type).stem}.*.avsc"))
+    current = _current_schema(record_type)
+    return {_header(each): fastavro.parse_schema(each) for each in frozen} | {current.header: current.parsed}
+
+
+def _header(definition: Any) -> bytes:
+    return MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO"))

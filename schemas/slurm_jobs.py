@@ -35,6 +35,11 @@ class SlurmJob(Struct, kw_only=True):
     exit_code: int | None = None
     exit_signal: int | None = None
 
+    @property
+    def identity(self) -> str:
+        """Of the run: requeueing renews the submit time. Saved output may lack it."""
+        return f"{self.id}#{self.submitted_at or self.started_at or 0}"
+
 
 class SlurmJobBatch(Struct):
     cluster: str

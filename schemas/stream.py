@@ -8,6 +8,7 @@ from msgspec import Struct
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.history import HistoryBatch
+from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
@@ -15,7 +16,7 @@ from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.workloads import WorkloadEvent, WorkloadResult
 
 RawRecord = SampleBatch | PollEvent | HistoryBatch | SlurmJobBatch | WorkloadEvent
-Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | DeadLetter
+Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | FinishedJob | DeadLetter
 
 
 class Position(Struct):

@@ -6,6 +6,7 @@ from typing import Any
 
 from batchscope.schemas import ads, history, samples, slurm_jobs, statistics, workloads
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.stream import Record
 
@@ -35,6 +36,7 @@ POOL_POINTS = Topic("pool-points", "Polls at Fifemon's paths", PoolPoints, 7)
 WORKLOAD_RESULTS = Topic(
     "workload-results", "Analysed GPU workloads", workloads.WorkloadResult, None, fault=workloads.result_fault
 )
+JOBS = Topic("jobs", "Finished jobs and runs", FinishedJob, 30)
 DEAD_LETTERS = Topic("dead-letters", "Refused input", DeadLetter, 30)
 
 PARTIALS = Topic(
@@ -48,7 +50,7 @@ PARTIALS = Topic(
 CELLS = Topic("internal-cells", "Changelog of the minutes", None, 1, outlasts_horizon=True)
 TALLIES = Topic("internal-tallies", "Changelog of the polls", None, 1)
 
-PUBLIC = (SAMPLES, ADS, HISTORY, SLURM_JOBS, WORKLOADS, STATISTICS, POOL_POINTS, WORKLOAD_RESULTS, DEAD_LETTERS)
+PUBLIC = (SAMPLES, ADS, HISTORY, SLURM_JOBS, WORKLOADS, STATISTICS, POOL_POINTS, WORKLOAD_RESULTS, JOBS, DEAD_LETTERS)
 ALL = (*PUBLIC, PARTIALS, CELLS, TALLIES)
 
 _BY_RECORD = {topic.record: topic for topic in PUBLIC}

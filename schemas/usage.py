@@ -1,6 +1,44 @@
 """What a job used and wasted, by the same arithmetic for every scheduler."""
 
+from batchscope.schemas.history import HistoryAd
+from batchscope.schemas.slurm_jobs import SlurmJob
+
 HOUR = 3600
+
+
+def of_condor(ad: HistoryAd) -> dict[str, float]:
+    """The derived fields of a job or a run that has ended."""
+    return derive(
+        # A later run has not been waiting since the job was submitted.
+        submitted_at=None if ad.run else ad.submitted_at,
+        started_at=ad.started_at,
+        cores=ad.cores,
+        gpus=ad.request_gpus,
+        wall_seconds=ad.wall_seconds,
+        badput_seconds=ad.badput_seconds,
+        cpu_seconds=ad.cpu_seconds,
+        peak_memory_bytes=ad.memory_bytes,
+        request_memory_bytes=ad.request_memory_bytes,
+    )
+
+
+def of_slurm(job: SlurmJob, seen_at: int) -> dict[str, float]:
+    """The wall time and the derived fields of a run, as far as it had come when it was seen."""
+    wall_seconds = job.wall_seconds
+    if wall_seconds is None and job.started_at:
+        wall_seconds = max((job.ended_at or seen_at) - job.started_at, 0)
+    derived = derive(
+        submitted_at=job.submitted_at,
+        started_at=job.started_at,
+        cores=job.cpus,
+        gpus=job.gpus,
+        wall_seconds=wall_seconds,
+        badput_seconds=wall_seconds if job.state in ("requeued", "preempted", "node_fail") else None,
+        cpu_seconds=job.cpu_seconds,
+        peak_memory_bytes=job.peak_memory_bytes,
+        request_memory_bytes=job.memory_bytes,
+    )
+    return derived if wall_seconds is None else {"wall_seconds": wall_seconds, **derived}
 
 
 def derive(

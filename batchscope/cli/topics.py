@@ -78,7 +78,7 @@ def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Re
             for partition in partitions:
                 end = reader.bounds(name, partition)[1]
                 for messages in reader.read(name, partition, offsets[partition], end):
-                    records, letters = client.decode_all((topic, message) for message in messages)
+                    records, letters = client.decode_all(((topic, message) for message in messages), settings)
                     yield from records
                     for letter in letters:
                         print(letter, file=sys.stderr)

@@ -64,18 +64,6 @@ def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
 def ended_fields(ad: HistoryAd) -> dict[str, Any]:
     """As `fields`, for a job or a run that has ended."""
     attributes = _ATTRIBUTES.decode(ad.classad)
-    derived = usage.derive(
-        # A later run has not been waiting since the job was submitted.
-        submitted_at=None if ad.run else ad.submitted_at,
-        started_at=ad.started_at,
-        cores=ad.cores,
-        gpus=ad.request_gpus,
-        wall_seconds=ad.wall_seconds,
-        badput_seconds=ad.badput_seconds,
-        cpu_seconds=ad.cpu_seconds,
-        peak_memory_bytes=ad.memory_bytes,
-        request_memory_bytes=ad.request_memory_bytes,
-    )
     own = {
         "run": ad.run,
         "status": ad.status,
@@ -90,7 +78,7 @@ def ended_fields(ad: HistoryAd) -> dict[str, Any]:
     }
     # The JSON is passed on as it is, unless a line break in it would split a bulk request's line.
     whole = attributes if "\n" in ad.classad else msgspec.Raw(ad.classad)
-    return _body(ad, {**_job_fields(ad, attributes), **own, **derived}, attributes, whole)
+    return _body(ad, {**_job_fields(ad, attributes), **own, **usage.of_condor(ad)}, attributes, whole)
 
 
 def _body(

@@ -26,7 +26,7 @@ class Run(Struct):
 
 
 def first_seen(cluster: str, job: SlurmJob, seen_at: int) -> Run:
-    return Run(f"{cluster}/{job.id}#{job.submitted_at or job.started_at or 0}", job, seen_at)
+    return Run(f"{cluster}/{job.identity}", job, seen_at)
 
 
 def stored(document: Document) -> Run:
@@ -63,9 +63,6 @@ def _authority(run: Run) -> tuple[bool, bool, int, bool]:
 
 def document(cluster: str, run: Run, number: int) -> Document:
     job = run.job
-    wall_seconds = job.wall_seconds
-    if wall_seconds is None and job.started_at:
-        wall_seconds = max((job.ended_at or run.seen_at) - job.started_at, 0)
     body: dict[str, Any] = {name: getattr(job, name) for name in _COPIED}
     body |= {
         "cluster": cluster,
@@ -77,21 +74,10 @@ def document(cluster: str, run: Run, number: int) -> Document:
         "request_cpus": job.cpus,
         "request_gpus": job.gpus,
         "request_memory_bytes": job.memory_bytes or None,
-        "wall_seconds": wall_seconds,
         "seen_at": run.seen_at,
         "merged": msgspec.to_builtins(run),
     }
-    body |= usage.derive(
-        submitted_at=job.submitted_at,
-        started_at=job.started_at,
-        cores=job.cpus,
-        gpus=job.gpus,
-        wall_seconds=wall_seconds,
-        badput_seconds=wall_seconds if job.state in ("requeued", "preempted", "node_fail") else None,
-        cpu_seconds=job.cpu_seconds,
-        peak_memory_bytes=job.peak_memory_bytes,
-        request_memory_bytes=job.memory_bytes,
-    )
+    body |= usage.of_slurm(job, run.seen_at)
     present = {name: value for name, value in body.items() if value is not None}
     return Document(run.document_id, max(run.seen_at, run.missed_at), present)
 

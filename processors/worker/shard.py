@@ -10,7 +10,7 @@ import numpy as np
 
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
-from batchscope.runtime import database, telemetry
+from batchscope.runtime import database, freshness, health, telemetry
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.client import Message
@@ -66,10 +66,12 @@ class Shard:
     def process(self, messages: Sequence[Message], end: int = 0) -> None:
         """Fold the partition up to the last of these messages, or to `end`. Then `next_offset` may be committed."""
         try:
-            if not self._caught_up:
-                self._catch_up()
+            if not (self._caught_up or self._stage.stateless):
+                with health.Hindrance().begin(f"rebuilding the state of {self._stage.name}"):
+                    self._catch_up()
             for batch in self._without_gaps(messages, end):
                 self._checkpoint(batch)
+                health.progress()
             self.next_offset = max(self.next_offset, end)
         except BaseException:
             self._database.rollback()
@@ -85,6 +87,7 @@ class Shard:
         records, letters = self._decode(messages)
         folded = self._fold.apply(records)
         telemetry.count("records_in", len(records))
+        freshness.note(records)
         # 2. The broker acknowledges the results.
         for result in (*letters, *folded.results):
             self._send(result)
@@ -151,7 +154,7 @@ class Shard:
             self._caught_up = False
 
     def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
-        return client.decode_all((self._stage.input, message) for message in messages)
+        return client.decode_all(((self._stage.input, message) for message in messages), self._settings)
 
     def _send(self, result: Record) -> None:
         if isinstance(result, DeadLetter):

@@ -107,7 +107,7 @@ class Deployment:
         found = []
         for partition in range(self.settings.kafka_partitions):
             for messages in reader.read(name, partition, *reader.bounds(name, partition)):
-                found += client.decode_all((topic, message) for message in messages)[0]
+                found += client.decode_all(((topic, message) for message in messages), self.settings)[0]
         reader.close()
         return found
 

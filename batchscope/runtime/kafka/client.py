@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import confluent_kafka
 from confluent_kafka import KafkaException
 
+from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec
 from batchscope.schemas.dead_letters import DeadLetter, refusal
@@ -39,12 +40,16 @@ def message_of(raw: confluent_kafka.Message) -> Message:
     return Message(topic, partition, offset, raw.timestamp()[1] / 1000, raw.key(), raw.value())
 
 
-def decode_all(messages: Iterable[tuple[Topic, Message]]) -> tuple[list[Record], list[DeadLetter]]:
-    """The records of the good messages, and a dead letter that holds each bad one."""
+def decode_all(messages: Iterable[tuple[Topic, Message]], settings: Settings) -> tuple[list[Record], list[DeadLetter]]:
+    """The records of the good messages, and a dead letter that holds each bad one.
+
+    Raises Unavailable if the schema registry is needed and down.
+    """
+    registry = registry_of(settings)
     records, letters = [], []
     for topic, message in messages:
         try:
-            records.append(codec.decode(topic, message.value, message.place))
+            records.append(codec.decode(topic, message.value, message.place, registry.schema if registry else None))
         except BadInput as error:
             letters.append(_dead_letter(error, message))
     return records, letters

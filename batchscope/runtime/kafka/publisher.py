@@ -8,15 +8,17 @@ from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from batchscope.runtime import telemetry
+from batchscope.runtime import health, telemetry
 from batchscope.runtime.database import Positions, connect
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.admin import Layout, ensure_topics
+from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.lifecycle import patiently, stopping
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.stream import RawRecord, Record
 from batchscope.schemas.topics import Topic
 
@@ -32,6 +34,8 @@ class Publisher:
         self._settings = settings
         self._layout = layout
         self._patient = patient
+        self._registry = registry_of(settings)
+        self._schema_ids: dict[Topic, int] = {}
         self._failure: BatchscopeError | None = None
         self._offsets: list[int] = []
         self._producer = Producer(
@@ -47,9 +51,19 @@ class Publisher:
         )
 
     def send(self, record: Record, partition: int | None = None, topic: Topic | None = None) -> None:
-        """A raw record goes to the partition of its key. A result goes to that of the input it was made from."""
-        key = record.key.encode() if isinstance(record, RawRecord) else None
-        self.send_bytes(topic or topics.of(record), codec.encode(record), key, partition)
+        """A raw record or a job goes to the partition of its key. Another result goes to that of its input."""
+        topic = topic or topics.of(record)
+        key = record.key.encode() if isinstance(record, RawRecord | FinishedJob) else None
+        self.send_bytes(topic, codec.encode(record, self._schema_id(topic)), key, None if key else partition)
+
+    def _schema_id(self, topic: Topic) -> int | None:
+        """The internal topics stay out of the registry."""
+        if self._registry and topic not in self._schema_ids and topic in topics.PUBLIC:
+            register = partial(
+                self._registry.register, topic.full_name(self._settings.prefix), codec.schema_text(topic)
+            )
+            self._schema_ids[topic] = patiently(register) if self._patient else register()
+        return self._schema_ids.get(topic)
 
     def send_bytes(self, topic: Topic, value: bytes | None, key: bytes | None, partition: int | None) -> None:
         name = topic.full_name(self._settings.prefix)
@@ -74,6 +88,10 @@ class Publisher:
         return offsets
 
     def _drain(self) -> None:
+        with health.Hindrance(is_outage=True) as outage:
+            self._flush(outage)
+
+    def _flush(self, outage: health.Hindrance) -> None:
         waiting, progressed_at, warned = len(self._producer), time.monotonic(), False
         while left := self._producer.flush(0.5):
             if left < waiting:
@@ -85,6 +103,7 @@ class Publisher:
                 raise error
             if overdue and not warned:
                 log.warning("%s Waiting for it.", error)
+                outage.begin(str(error))
                 warned = True
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:

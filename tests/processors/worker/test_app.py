@@ -4,12 +4,20 @@ import random
 import sys
 import time
 
+from batchscope.processors import stages
 from batchscope.runtime.kafka import admin
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.schemas import topics
 from tests.support import processes
 from tests.support.minutes import Sample, assert_same, batch_of, direct, latest
 from tests.support.processes import eventually
+
+# A deployment of the tests has three to a topic.
+PARTITIONS = 3 * len(stages.ALL)
+
+
+def working_on(count):
+    return f"Working on {count} partitions"
 
 
 def made_up_samples():
@@ -39,15 +47,15 @@ def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
     send(0)
     publisher.send_bytes(topics.SAMPLES, b"not avro", b"key", 0)
     first = site.start("process")
-    first.wait_for("Working on 12 partitions")
+    first.wait_for(working_on(PARTITIONS))
     second = site.start("process")
     send(1)
-    first.wait_for("Working on 6 partitions")
-    second.wait_for("Working on 6 partitions")
+    first.wait_for(working_on(PARTITIONS // 2))
+    second.wait_for(working_on(PARTITIONS // 2))
     site.wait_until_read("process", topics.SAMPLES)
     send(2)
     first.kill()
-    second.wait_for("Working on 12 partitions")
+    second.wait_for(working_on(PARTITIONS))
     second.stop()
     send(3)
     third = site.start("process")
@@ -63,7 +71,7 @@ def test_sigterm_publishes_and_commits_the_minutes_in_hand(kafka, deploy):
     site = deploy(kafka=kafka.bootstrap, publish_seconds=3600)
     publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
     worker = site.start("process")
-    worker.wait_for("Working on 12 partitions")
+    worker.wait_for(working_on(PARTITIONS))
     publisher.send(batch_of(made_up_samples()[0]))
     # Messages of another stage, which does not wait, show that the worker has fetched this far.
     for _ in range(2):
