@@ -9,12 +9,18 @@ from batchscope.consumers.slurm.jobs import SlurmJobSink
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.catalogue.gpu import GPU
+from batchscope.schemas.collections import condor, gpu, slurm
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Store
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record, Sink
 
 TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.WORKLOAD_RESULTS)
+COLLECTIONS = (
+    *(condor.JOBS, condor.SLOTS, condor.HISTORY, condor.RUNS, condor.POLLS, condor.ATTRIBUTES),
+    *(gpu.WORKLOADS, gpu.KERNELS, gpu.EVENTS, gpu.REMOVALS),
+    slurm.JOBS,
+)
 
 
 class StoreSink:

@@ -17,6 +17,7 @@ def to_elasticsearch(
     from batchscope.consumers.elasticsearch.store import ElasticsearchStore
 
     settings = options.start_service(config, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
+    options.answer_probes(settings)
     subscription.consume(
         settings, "elasticsearch", store.TOPICS, store.StoreSink(ElasticsearchStore(settings), settings)
     )
@@ -37,6 +38,7 @@ def to_graphite(
     from batchscope.schemas import topics
 
     settings = options.start_service(config, graphite=graphite, backfill=backfill, kafka=kafka, prefix=prefix)
+    options.answer_probes(settings)
     subscription.consume(settings, "graphite", (topics.STATISTICS, topics.POOL_POINTS), GraphiteSink(settings))
     options.finish(service=True)
 
@@ -55,5 +57,6 @@ def to_influxdb(
     from batchscope.schemas import topics
 
     settings = options.start_service(config, influxdb=influxdb, backfill=backfill, kafka=kafka, prefix=prefix)
+    options.answer_probes(settings)
     subscription.consume(settings, "influxdb", (topics.STATISTICS,), InfluxSink(settings))
     options.finish(service=True)

@@ -35,7 +35,7 @@ def demo(
 
     # Not the user's own settings: the samples must never reach a site's servers or data folder.
     settings = Settings(data=data) if port is None else Settings(data=data, serve_port=port)
-    logs.configure(settings.log_level)
+    logs.configure(settings.log_level, settings.log_format)
     with emptied(data):
         refused = pipeline.run(settings, lambda _: [paths.read([SAMPLES / "condor", SAMPLES / "slurm"], settings)])
         with closing(open_store(settings)) as store:

@@ -41,6 +41,8 @@ def fifemon(
         )
     elif job_constraint or slot_constraint:
         raise WrongUsage("fifemon", "constraints choose only what is indexed", "Also give --elasticsearch URL.")
+    if not configured.once:
+        options.answer_probes(others)
     probe.run(configured, records)
     options.finish(service=not configured.once)
 
@@ -60,6 +62,8 @@ def _record_script(section: Literal["jobs", "slots"], script: str) -> Callable[.
         log_level = "debug" if debug else None
         settings = options.start_service(config, DEFAULTS, pool=pool, poll_seconds=interval, log_level=log_level)
         records = Records(settings, {section: ("--constraint", constraint)})
+        if not once:
+            options.answer_probes(settings)
         pump([records.polls(once=once)], Printer(records), settings.publish_seconds)
         options.finish(service=not once)
 

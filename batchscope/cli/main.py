@@ -22,8 +22,10 @@ from batchscope.cli import (
     query,
     run,
     serve,
+    setup,
     topics,
 )
+from batchscope.runtime.logs import last_words
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
@@ -32,6 +34,7 @@ for command in (demo.demo, run.run, query.query, query.metrics, process.process,
 app.command()(jobs.jobs)
 app.command()(jobs.job)
 app.command()(serve.serve)
+app.command()(setup.setup)
 app.command()(fifemon.fifemon)
 app.command("fifemon-jobs")(fifemon.jobs)
 app.command("fifemon-slots")(fifemon.slots)
@@ -65,8 +68,8 @@ def main() -> None:
     try:
         app(prog_name="batchscope")
     except BatchscopeError as error:
-        print(error, file=sys.stderr)
+        last_words(str(error))
         sys.exit(2 if isinstance(error, WrongUsage) else 1)
     except sqlite3.OperationalError as error:
-        print(f"The data folder: {error}. Check its permissions and the free space.", file=sys.stderr)
+        last_words(f"The data folder: {error}. Check its permissions and the free space.")
         sys.exit(1)

@@ -49,7 +49,7 @@ def start(config: Path | None, defaults: Mapping[str, object] | None = None, /, 
     from batchscope.runtime import logs, settings
 
     loaded = settings.load(config, defaults, **flags)
-    logs.configure(loaded.log_level)
+    logs.configure(loaded.log_level, loaded.log_format)
     return loaded
 
 
@@ -66,6 +66,14 @@ def start_service(config: Path | None, defaults: Mapping[str, object] | None = N
 
     lifecycle.stop_on_signals()
     return start(config, defaults, **flags)
+
+
+def answer_probes(settings: "Settings") -> None:
+    """For long-running commands only, so that a one-off command can share their settings without taking their port."""
+    if settings.health_port is not None:
+        from batchscope.runtime import health_server
+
+        health_server.start(settings.health_bind, settings.health_port, settings.health_stuck_seconds)
 
 
 def finish(service: bool) -> None:

@@ -15,6 +15,7 @@ def process(
     Start more, each with its own data folder, to share the work. The folder is only a cache of what Kafka holds.
     """
     settings = options.start_service(config, kafka=kafka, prefix=prefix, data=data)
+    options.answer_probes(settings)
     try:
         from batchscope.processors.worker import app
     except ModuleNotFoundError as error:

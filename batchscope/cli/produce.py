@@ -101,6 +101,8 @@ def publish(settings: "Settings", inputs: "Inputs") -> None:
     from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
 
+    if inputs.goes_on:
+        options.answer_probes(settings)
     destination = KafkaDestination(settings, patient=inputs.goes_on)
     # Sources start first, so that those that buffer can do so while Kafka is down.
     sources = inputs.sources(settings, destination.saved)

@@ -80,6 +80,8 @@ def run(
     )
     if not paths and (watch or not inputs.any_live):
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
+    if inputs.goes_on or serve:
+        options.answer_probes(settings)
     sinks = pipeline.server_sinks(settings) + ([printing(settings)] if print_points else [])
     with serving(settings) if serve else nullcontext():
         pipeline.run(settings, partial(inputs.sources, settings), sinks, patient=inputs.goes_on)

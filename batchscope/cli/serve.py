@@ -34,6 +34,7 @@ def serve_until_stopped(settings: "Settings") -> None:
     from batchscope.runtime import lifecycle
 
     lifecycle.stop_on_signals()
+    options.answer_probes(settings)
     with serving(settings):
         lifecycle.stopping.wait()
 

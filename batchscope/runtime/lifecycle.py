@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from batchscope.runtime import health
 from batchscope.schemas.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -32,17 +33,19 @@ def stop_on_signals() -> None:
 def patiently(action: Callable[[], Result]) -> Result:
     """Repeat the action until its server is back, saying so once. Raises Unavailable only if told to stop."""
     pause = FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            result = action()
-        except Unavailable as error:
-            if stopping.is_set():
-                raise
-            if pause == FIRST_PAUSE_SECONDS:
-                log.warning("%s Waiting for it.", error)
-            stopping.wait(pause)
-            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
-        else:
-            if pause > FIRST_PAUSE_SECONDS:
-                log.info("The server is back.")
-            return result
+    with health.Hindrance(is_outage=True) as outage:
+        while True:
+            try:
+                result = action()
+            except Unavailable as error:
+                if stopping.is_set():
+                    raise
+                if pause == FIRST_PAUSE_SECONDS:
+                    log.warning("%s Waiting for it.", error)
+                outage.begin(str(error))
+                stopping.wait(pause)
+                pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+            else:
+                if pause > FIRST_PAUSE_SECONDS:
+                    log.info("The server is back.")
+                return result

@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Mapping, Sequence
 from typing import Protocol
 
-from batchscope.runtime import telemetry
+from batchscope.runtime import freshness, health, telemetry
 from batchscope.runtime.lifecycle import stopping
 from batchscope.schemas import codec
 from batchscope.schemas.dead_letters import DeadLetter, refusal
@@ -35,14 +35,16 @@ def pump(sources: Sequence[Source], destination: Destination, publish_seconds: f
     """Until every source has ended or the process is told to stop. Sources take turns, a checkpoint each."""
     due = [(0.0, number) for number in range(len(sources))]
     try:
-        while due and not stopping.wait(min(max(0.0, due[0][0] - time.monotonic()), TICK_SECONDS)):
-            if due[0][0] > time.monotonic():
-                destination.checkpoint([], {})
-                continue
-            _, number = heapq.heappop(due)
-            next_turn = _take_turn(sources[number], destination, time.monotonic() + publish_seconds)
-            if next_turn is not None:
-                heapq.heappush(due, (next_turn, number))
+        with health.watched(health.Loop("reading the sources", TICK_SECONDS)) as loop:
+            while due and not stopping.wait(min(max(0.0, due[0][0] - time.monotonic()), TICK_SECONDS)):
+                loop.progress()
+                if due[0][0] > time.monotonic():
+                    destination.checkpoint([], {})
+                    continue
+                _, number = heapq.heappop(due)
+                next_turn = _take_turn(sources[number], destination, time.monotonic() + publish_seconds)
+                if next_turn is not None:
+                    heapq.heappush(due, (next_turn, number))
     finally:
         for source in sources:
             if isinstance(source, Generator):
@@ -55,6 +57,7 @@ def _take_turn(source: Source, destination: Destination, deadline: float) -> flo
     positions: dict[str, str] = {}
     next_turn = None
     for item in source:
+        health.progress()
         now = time.monotonic()
         if isinstance(item, Idle):
             next_turn = now + item.seconds
@@ -78,6 +81,7 @@ def _checked(record: RawRecord | DeadLetter) -> RawRecord | DeadLetter:
             record = refusal(error)
         else:
             telemetry.count("records_in")
+            freshness.note([record])
             return record
     report(record)
     return record

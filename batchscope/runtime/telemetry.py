@@ -3,14 +3,18 @@
 from collections import Counter
 from typing import Literal
 
-Name = Literal[
-    "records_in",  # records read from a source or a topic
-    "records_out",  # records that Kafka acknowledged
-    "dead_letters",  # files, messages and documents refused
-    "old_samples",  # samples from before the horizon
-    "refetched_messages",  # messages that Faust dropped and the worker fetched again
-]
+Name = Literal["records_in", "records_out", "dead_letters", "old_samples", "refetched_messages"]
 
+MEANINGS: dict[Name, str] = {
+    "records_in": "Records read from a source or a topic",
+    "records_out": "Records that Kafka acknowledged",
+    "dead_letters": "Files, messages and documents refused",
+    "old_samples": "Samples from before the horizon",
+    "refetched_messages": "Messages that Faust dropped and the worker fetched again",
+}
+
+# By topic, the messages of this process's partitions that it has yet to finish.
+lag: dict[str, int] = {}
 counts: Counter[Name] = Counter()
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from batchscope.runtime import health
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.web.app import create_app
@@ -32,7 +33,15 @@ def running(settings: Settings) -> Iterator[None]:
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)
-    with _listen(settings.serve_bind, settings.serve_port) as listener:
+    with (
+        _listen(settings.serve_bind, settings.serve_port) as listener,
+        health.watched(health.Loop("serving", 2)) as loop,
+    ):
+
+        async def turned() -> None:
+            loop.progress()
+
+        config.callback_notify, config.timeout_notify = turned, 1
         host, port = listener.getsockname()[:2]
         thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
         thread.start()

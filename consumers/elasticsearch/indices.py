@@ -62,16 +62,17 @@ def fits(key: object, value: object, kind: FieldType) -> bool:
 class Indices:
     """Makes each index ready before this process first writes to it."""
 
-    def __init__(self, client: Client, shards: int) -> None:
+    def __init__(self, client: Client, shards: int, *, templates: bool) -> None:
         self._client = client
         self._shards = shards
+        self._installs_templates = templates
         self._templates: set[str] = set()
         self._ready: set[str] = set()
         # By index and open object, the keys that are fields.
         self._open_keys: dict[tuple[str, str], set[str]] = {}
 
     def install_template(self, name: str, fields: Json, *, dated: bool = False) -> None:
-        if name in self._templates:
+        if name in self._templates or not self._installs_templates:
             return
         settings = {
             "number_of_shards": self._shards,

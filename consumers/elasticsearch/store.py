@@ -21,7 +21,9 @@ DEFAULT_URL = "http://localhost:9200"
 class ElasticsearchStore:
     def __init__(self, settings: Settings) -> None:
         self._client = Client(settings.elasticsearch or DEFAULT_URL)
-        self._indices = indices.Indices(self._client, settings.elasticsearch_shards)
+        self._indices = indices.Indices(
+            self._client, settings.elasticsearch_shards, templates=settings.elasticsearch_templates
+        )
         self._prefix = settings.prefix
         self._statistics_stem = f"{settings.prefix}-statistics-v1"
         self._statistics = f"{self._statistics_stem}-*"

@@ -14,6 +14,7 @@ from faust.types import TP
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.processors.worker.shard import Connections, Shard
+from batchscope.runtime import health
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.lifecycle import patiently
 
@@ -47,6 +48,7 @@ class StageAgent:
         self._ends: dict[int, int] = {}
         self._ends_at = time.monotonic()
         self._lock = asyncio.Lock()
+        self.loop = health.Loop(f"the stage {stage.name}", self.interval)
         self.failure: BaseException | None = None
 
         channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False, maxsize=QUEUE_MESSAGES)
@@ -68,6 +70,9 @@ class StageAgent:
         self._owned = {tp.partition for tp in partitions if tp.topic == self._topic}
         return len(self._owned)
 
+    def reached(self) -> dict[tuple[str, int], int]:
+        return {(self._topic, partition): self._committed.get(partition, 0) for partition in self._owned}
+
     async def release(self) -> None:
         """Finish what is in hand and give up every partition. Faust revokes all of them at each rebalance."""
         await self.checkpoint()
@@ -86,8 +91,10 @@ class StageAgent:
                 ends = self._overdue_ends(heard=waiting.keys())
                 for partition in sorted(self._owned & (waiting.keys() | ends.keys())):
                     work = partial(self._process, partition, waiting[partition], ends.get(partition, 0))
-                    await asyncio.to_thread(patiently, work)
+                    with health.working_for(self.loop):
+                        await asyncio.to_thread(patiently, work)
                 await self._commit()
+                self.loop.progress()
             # Faust would restart the agent and go on without the messages. The worker ends instead.
             except Exception as error:
                 self.failure = error

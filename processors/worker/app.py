@@ -10,8 +10,9 @@ from faust import App
 from batchscope.processors import stages
 from batchscope.processors.worker.agent import StageAgent
 from batchscope.processors.worker.shard import Connections
+from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
-from batchscope.runtime.kafka import admin, client
+from batchscope.runtime.kafka import admin, client, lag
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
@@ -73,11 +74,16 @@ async def _serve(settings: Settings, layout: Layout) -> None:
         connections = Connections(settings, layout, Publisher(settings, layout, patient=True), Reader(settings, GROUP))
         agents.append(StageAgent(app, stage, connections))
 
+    joining = health.Hindrance().begin("joining its consumer group")
+    inputs = [stage.input.full_name(settings.prefix) for stage in stages.ALL]
+    lag.watch(settings, GROUP, inputs, lambda: {at: offset for each in agents for at, offset in each.reached().items()})
+
     async def release(*_: Any, **__: Any) -> None:
         await asyncio.gather(*(agent.release() for agent in agents))
 
     async def assigned(*_: Any, **__: Any) -> None:
         log.info("Working on %d partitions.", sum(agent.assigned(app.consumer.assignment()) for agent in agents))
+        joining.end()
 
     app.on_partitions_revoked.connect(release)
     app.on_partitions_assigned.connect(assigned)
@@ -95,8 +101,9 @@ async def _serve(settings: Settings, layout: Layout) -> None:
 
 
 async def _checkpoint_regularly(agent: StageAgent) -> None:
-    while True:
-        await asyncio.gather(asyncio.sleep(agent.interval), asyncio.shield(agent.checkpoint()))
+    with health.watched(agent.loop):
+        while True:
+            await asyncio.gather(asyncio.sleep(agent.interval), asyncio.shield(agent.checkpoint()))
 
 
 async def _watch(app: App, starting: asyncio.Task[None], agents: list[StageAgent], settings: Settings) -> None:

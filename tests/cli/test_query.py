@@ -21,7 +21,7 @@ def batchscope(tmp_path, monkeypatch, capsys):
         SqliteStore(database).put_statistics([gauge, delta])
     monkeypatch.chdir(tmp_path)
     # It would replace pytest's own handlers.
-    monkeypatch.setattr("batchscope.runtime.logs.configure", lambda level: None)
+    monkeypatch.setattr("batchscope.runtime.logs.configure", lambda level, form: None)
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["batchscope", *line.split()])

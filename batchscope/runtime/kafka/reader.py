@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from batchscope.runtime import health
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.settings import Settings
@@ -44,6 +45,7 @@ class Reader:
         batch: list[Message] = []
         size = 0
         for message in self._messages(topic, partition, start, end):
+            health.progress()
             batch.append(message)
             size += len(message.value or b"")
             if size >= BATCH_BYTES or len(batch) >= BATCH_MESSAGES:

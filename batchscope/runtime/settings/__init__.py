@@ -17,6 +17,7 @@ from batchscope.runtime.settings.history import HistorySettings
 from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.kibana import KibanaSettings
+from batchscope.runtime.settings.operating import OperatingSettings
 from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
@@ -41,6 +42,7 @@ class Settings(
     GpuSettings,
     HistorySettings,
     HostSettings,
+    OperatingSettings,
     ServeSettings,
     SlurmSettings,
     SlurmJobSettings,

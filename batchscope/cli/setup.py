@@ -1,0 +1,28 @@
+"""`batchscope setup`."""
+
+from batchscope.cli import options
+
+
+def setup(
+    kafka: options.Kafka = None,
+    elasticsearch: options.Elasticsearch = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Create the topics and, if a server is named, Elasticsearch's templates. Safe to repeat."""
+    from contextlib import closing
+
+    from batchscope.runtime.kafka import admin
+
+    settings = options.start(config, kafka=kafka, elasticsearch=elasticsearch, prefix=prefix)
+    layout = admin.ensure_topics(settings)
+    print(f"Kafka has the {len(layout.partitions)} topics {settings.prefix}.*")
+    if settings.elasticsearch and not settings.elasticsearch_templates:
+        print("Elasticsearch's templates are left to the site, as elasticsearch_templates is false")
+    elif settings.elasticsearch:
+        from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+        from batchscope.consumers.store import COLLECTIONS
+
+        with closing(ElasticsearchStore(settings)) as store:
+            store.install(COLLECTIONS)
+        print(f"Elasticsearch has the templates {settings.prefix}-*")
