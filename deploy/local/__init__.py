@@ -6,6 +6,7 @@ from deploy.local.errors import StartFailed, Unavailable
 from deploy.local.graphite import Graphite, GraphiteAddress
 from deploy.local.influxdb import InfluxDB
 from deploy.local.kafka import Kafka
+from deploy.local.kubernetes import Kubernetes
 from deploy.local.opensearch import OpenSearch
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "GraphiteAddress",
     "InfluxDB",
     "Kafka",
+    "Kubernetes",
     "OpenSearch",
     "StartFailed",
     "Unavailable",

@@ -1,0 +1,9 @@
+# What reads the nodes or other users' files, to add to everything.yaml. The namespace must allow `privileged` pods.
+hostAgent:
+  enabled: true
+  readAllUsers: true
+  dataDisk: /scratch
+  nodeSelector: {example.org/compute: "true"}
+  tolerations: [{operator: Exists}]
+slurmProfiles: {readAllUsers: true}
+gpuImport: {readAllUsers: true}
