@@ -5,10 +5,10 @@ such fields, so there each metric of a row is a document, with `metric` and `val
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 import msgspec
@@ -101,8 +101,41 @@ def merged(client: Client, pattern: str, selection: MinuteSelection) -> Iterator
     found = catalogue.find(selection.metric)
     if found is None or (edges := span(client, pattern, selection)) is None:
         return
-    for window in selection.windows(*edges):
+    first, last = edges
+    if selection.period == MINUTE:
+        first = yield from _lone_rows(client, pattern, selection, edges, *found)
+    for window in selection.windows(first, last):
         yield from _merged_window(client, pattern, window, *found)
+
+
+def _lone_rows(
+    client: Client,
+    pattern: str,
+    selection: MinuteSelection,
+    edges: tuple[int, int],
+    family: catalogue.Family,
+    metric: catalogue.Metric,
+) -> Generator[MergedMinute, None, int]:
+    """Minutes for as long as each result is one document, which needs no aggregation. Returns where that ends."""
+    field = _field(family, metric.name)
+    types = {TIME: "date", **dict.fromkeys(selection.by, "keyword"), "partial": "boolean"}
+    types |= {f"{field}.{name}": "long" if name == "count" else "double" for name in _MERGES}
+    width, is_gauge = 1 + len(selection.by), metric.kind == "gauge"
+    start, last = edges
+    for window in selection.windows(start, last):
+        while (end := window.time.end) is not None and start < end:
+            rest = _selected(family, window._replace(time=Between(start, end)))
+            page = search.first_values(client, pattern, rest, types)
+            # A full page may hold only some of its last minute.
+            reached = page[-1][0] // 1000 if len(page) == search.PAGE_VALUES else int(end)
+            if reached == start or any(one[:width] == other[:width] for one, other in pairwise(page)):
+                return start
+            for time, *keys, partial, count, lowest, highest, summed, total in page:
+                if time // 1000 < reached:
+                    statistic = Statistic(count, lowest, highest, summed, total if is_gauge else None)
+                    yield MergedMinute(time // 1000, tuple(keys), statistic, bool(partial))
+            start = reached
+    return start
 
 
 def _merged_window(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from batchscope.consumers.elasticsearch.client import Client
 from batchscope.consumers.elasticsearch.indices import Json
@@ -12,6 +13,7 @@ from batchscope.schemas.errors import BatchscopeError
 
 PAGE_HITS = 500
 PAGE_BUCKETS = 20_000
+PAGE_VALUES = 10_000
 # An index that does not exist is empty, but a shard that fails must not pass for one with no data.
 _OPTIONS = "ignore_unavailable=true&allow_partial_search_results=false"
 _KEEP_ALIVE = "5m"
@@ -55,6 +57,18 @@ def hits(client: Client, index: str, request: Json, limit: int | None = None) ->
         yield from reply.body["hits"]["hits"]
     else:
         yield from islice(_scroll(client, index, request), limit)
+
+
+def first_values(client: Client, index: str, query: Json, types: Mapping[str, str]) -> list[list[Any]]:
+    """These fields of the first PAGE_VALUES documents in the fields' order. A missing number reads as 0.
+
+    They are asked for as sort keys, which the server gives faster than fields, and several times faster than buckets.
+    """
+    missing = {"long": {"missing": 0}, "double": {"missing": 0}}
+    sort = [{name: {"unmapped_type": kind, **missing.get(kind, {})}} for name, kind in types.items()]
+    request = {"size": PAGE_VALUES, "query": query, "sort": sort, "stored_fields": "_none_", "track_total_hits": False}
+    reply = client.request("POST", f"/{index}/_search?{_OPTIONS}&filter_path=took,hits.hits.sort", request)
+    return [hit["sort"] for hit in reply.body.get("hits", {}).get("hits", [])]
 
 
 def values_of(fields: Sequence[str]) -> dict[str, Json]:

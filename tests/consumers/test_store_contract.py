@@ -21,6 +21,7 @@ def store(request, prefix, monkeypatch):
     # Small pages, so that a few rows cross several.
     monkeypatch.setattr(search, "PAGE_HITS", 3)
     monkeypatch.setattr(search, "PAGE_BUCKETS", 2)
+    monkeypatch.setattr(search, "PAGE_VALUES", 3)
     is_sqlite = request.param == "sqlite"
     with sqlite_store() if is_sqlite else search_store(request.getfixturevalue(request.param).url, prefix) as opened:
         yield opened
@@ -200,3 +201,15 @@ def test_periods_and_the_span_count_only_the_minutes_that_have_a_sample(store):
     assert store.minute_span(selection) == (T0 + 60, T0 + 7200)
     assert store.minute_span(selection._replace(where={"job": ["b"]})) == (T0 + 660, T0 + 960)
     assert store.minute_span(selection._replace(where={"job": ["none"]})) is None
+
+
+@pytest.mark.parametrize("shared", [0, 1, 2, 3, 7, None])
+def test_lone_minutes_and_a_shared_one_each_come_once(store, shared):
+    rows = [(["c", "1"], T0 + 60 * n, 1, {RSS: [n]}) for n in range(8)]
+    rows += [(["c", "2"], T0 + 60 * n, 1, {RSS: [n]}) for n in range(8) if n == shared]
+    store.put_statistics([batch(JOB_LEVEL, rows)])
+    members = [2 if n == shared else 1 for n in range(8)]
+    assert minutes(store, level=JOB_LEVEL) == [(60 * n, k, n, n, k * n, k * n) for n, k in enumerate(members)]
+    assert minutes(store, level=JOB_LEVEL, by=("job",)) == [
+        (60 * n, job, 1, n, n, n, n) for n, k in enumerate(members) for job in "12"[:k]
+    ]
