@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -12,6 +11,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
+from batchscope.query.csv_cells import csv_cell
 from batchscope.query.units import human
 
 
@@ -32,10 +32,6 @@ class Column(NamedTuple):
     unit: str = ""
 
 
-# A spreadsheet would run such a cell as a formula. A plain negative number is harmless.
-_FORMULA = re.compile(r"(?!-[\d.]+\Z)[=+\-@\t\r]")
-
-
 def print_rows(columns: Sequence[Column], rows: Iterable[Row], form: Format) -> int:
     """Print the rows and return their number. JSON lines have all of a row's keys; no rows print nothing."""
     remaining = iter(rows)
@@ -52,7 +48,7 @@ def print_rows(columns: Sequence[Column], rows: Iterable[Row], form: Format) -> 
     for row in rows:
         count += 1
         if form == Format.CSV:
-            writer.writerow(_csv_cell(row.get(column.name)) for column in columns)
+            writer.writerow(csv_cell(row.get(column.name)) for column in columns)
         else:
             print(json.dumps({name: None if _is_missing(value) else value for name, value in row.items()}))
     return count
@@ -80,14 +76,6 @@ def _table_cell(value: object, unit: str) -> str:
         return human(value, unit)
     # A name from a job must not be able to move the cursor or break the line.
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(value))
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, bool):
-        return json.dumps(value)
-    if isinstance(value, str) and _FORMULA.match(value):
-        return f"'{value}"
-    return None if _is_missing(value) else value
 
 
 def _is_number(value: object) -> bool:

@@ -1,7 +1,7 @@
 """`query` and `metrics`."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,8 +46,8 @@ def query(
     # A folder on the command line outranks a server in the environment or the settings file.
     settings = options.start(config, data=data, elasticsearch="" if data else elasticsearch, prefix=prefix)
     _, described = statistics.describe(metric)
-    keys = list(dict.fromkeys(key for listed in by or () for key in listed.replace(",", " ").split()))
-    filters = _filters(where or ())
+    keys = statistics.parse_by(by or ())
+    filters = statistics.parse_where("--where", where or (), "--where job=103")
     seconds = round(times.parse_duration("--period", period))
     first = None if start is None else times.parse_time("--start", start)
     last = None if end is None else times.parse_time("--end", end)
@@ -72,29 +72,13 @@ def query(
 
 def metrics(form: FormatOption = Format.TABLE) -> None:
     """List the metrics that `query` knows."""
-    from batchscope.schemas.catalogue import FAMILIES, Metric
+    from batchscope.query import statistics
 
-    rows: list[Row] = []
-    for family in FAMILIES.values():
-        listed = list(family.metrics.values())
-        if family.open_description:
-            listed.append(Metric(f"{family.name}.*", "gauge", "", family.open_description))
-        dimensions = list(family.dimensions) if form == Format.JSONL else ",".join(family.dimensions)
-        rows += (
-            {"metric": m.name, "kind": m.kind, "unit": m.unit, "dimensions": dimensions, "description": m.description}
-            for m in listed
-        )
+    rows = [
+        described._asdict() | ({} if form == Format.JSONL else {"dimensions": ",".join(described.dimensions)})
+        for described in statistics.list_metrics()
+    ]
     print_rows([Column(name) for name in rows[0]], rows, form)
-
-
-def _filters(pairs: Sequence[str]) -> dict[str, list[str]]:
-    filters: dict[str, list[str]] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (key.strip() and equals):
-            raise WrongUsage("--where", f"{pair!r} is not K=V", "Write it as in --where job=103.")
-        filters.setdefault(key.strip(), []).append(value)
-    return filters
 
 
 def _rows(results: Iterable["Result"], partial_times: list[int]) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """Statistics of one metric, by any dimensions and period, from either store."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from batchscope.query import counters, job_filters, visibility
@@ -30,6 +30,14 @@ class Result(NamedTuple):
     total: float | None
     # Some daemon did not answer a poll of this period.
     partial: bool
+
+
+class ListedMetric(NamedTuple):
+    metric: str
+    kind: str
+    unit: str
+    dimensions: list[str]
+    description: str
 
 
 def query(
@@ -93,6 +101,31 @@ def _select(
     level = _coarsest_level(family, [*("job" if name in facts else name for name in asked), *by])
     resolved = job_filters.resolve(store, family, visibility.checked(store, viewer, family, asked, by), span)
     return None if resolved is None else MinuteSelection(metric, level, resolved, by, span)
+
+
+def parse_where(place: str, pairs: Iterable[str], example: str) -> dict[str, list[str]]:
+    """The values of each key, from `K=V` texts."""
+    where: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key.strip() and equals):
+            raise WrongUsage(place, f"{pair!r} is not K=V", f"Write it as in {example}.")
+        where.setdefault(key.strip(), []).append(value)
+    return where
+
+
+def parse_by(texts: Iterable[str]) -> list[str]:
+    """Each key once, from `K,K` texts."""
+    return list(dict.fromkeys(key for text in texts for key in text.replace(",", " ").split()))
+
+
+def list_metrics() -> Iterator[ListedMetric]:
+    """The catalogue as rows. `FAMILY.*` stands for the metrics of a family that takes any name."""
+    for family in catalogue.FAMILIES.values():
+        listed = list(family.metrics.values())
+        if family.open_description:
+            listed.append(Metric(f"{family.name}.*", "gauge", "", family.open_description))
+        yield from (ListedMetric(m.name, m.kind, m.unit, list(family.dimensions), m.description) for m in listed)
 
 
 def describe(metric: str) -> tuple[Family, Metric]:

@@ -10,8 +10,6 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from batchscope.query import statistics, times
-from batchscope.schemas.catalogue import FAMILIES, Metric
-from batchscope.schemas.errors import WrongUsage
 from batchscope.web.api import paging, replies
 from batchscope.web.context import CurrentStore, CurrentViewer
 
@@ -79,17 +77,7 @@ class _Position(NamedTuple):
 @router.get("/metrics")
 def list_metrics() -> Metrics:
     """Every metric that batchscope knows, whether or not the store has data of it."""
-    described = []
-    for family in FAMILIES.values():
-        listed = list(family.metrics.values())
-        if family.open_description:
-            listed.append(Metric(f"{family.name}.*", "gauge", "", family.open_description))
-        dimensions = list(family.dimensions)
-        described += [
-            DescribedMetric(metric=m.name, kind=m.kind, unit=m.unit, dimensions=dimensions, description=m.description)
-            for m in listed
-        ]
-    return Metrics(metrics=described)
+    return Metrics(metrics=[DescribedMetric(**described._asdict()) for described in statistics.list_metrics()])
 
 
 @router.get("/metrics/{metric}/dimensions/{dimension}")
@@ -131,7 +119,7 @@ def get_statistics(
     """A metric over time, in order of time and keys. A period with no samples has no row."""
     _, described = statistics.describe(metric)
     filters = _filters(where or [])
-    keys = list(dict.fromkeys(key for listed in by or () for key in listed.replace(",", " ").split()))
+    keys = statistics.parse_by(by or ())
     seconds = round(times.parse_duration("period", period))
     question = (metric, filters, keys, seconds)
     first, last, after = paging.read_token(token, question, _Position) if token else _first_position(start, end)
@@ -163,10 +151,4 @@ def _first_position(start: str | None, end: str | None) -> _Position:
 
 def _filters(pairs: list[str]) -> dict[str, list[str]]:
     paging.check_limit("where", len(pairs), MOST_FILTERS, "filters", "Ask for them in parts.")
-    filters: dict[str, list[str]] = {}
-    for pair in sorted(pairs):
-        key, equals, value = pair.partition("=")
-        if not (key.strip() and equals):
-            raise WrongUsage("where", f"{pair!r} is not K=V", "Write it as in where=job=103.")
-        filters.setdefault(key.strip(), []).append(value)
-    return filters
+    return statistics.parse_where("where", sorted(pairs), "where=job=103")
