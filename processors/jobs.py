@@ -1,6 +1,7 @@
 """Turns each scheduler's records of what has ended into the records of the `jobs` topic."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from msgspec import structs
 
@@ -38,6 +39,7 @@ class JobFold:
 
 def _of_condor(batch: HistoryBatch) -> Iterator[FinishedJob]:
     for ad in batch.ads:
+        derived: dict[str, Any] = usage.of_condor(ad)
         yield FinishedJob(
             id=f"{batch.cluster}/{ad.identity}",
             revision=ad.ended_at,
@@ -61,7 +63,7 @@ def _of_condor(batch: HistoryBatch) -> Iterator[FinishedJob]:
             wall_seconds=ad.wall_seconds,
             cpu_seconds=ad.cpu_seconds,
             peak_memory_bytes=ad.memory_bytes,
-            **usage.of_condor(ad),
+            **derived,
         )
 
 

@@ -11,6 +11,7 @@ from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support.minutes import LOWEST, Sample, assert_same, batch_of, direct, latest
 
 SAMPLES = [Sample(("c", "1", "0", "n1", "0"), 1_600_000_200 + n, "task.rss_bytes", 2**n) for n in range(6)]
@@ -79,3 +80,17 @@ def test_when_the_broker_rejects_output_the_offset_stays_and_nothing_is_lost(ben
     bench.site.limit_message_bytes(topic, 1_000_000)
     shard.process(bench.messages)
     bench.assert_exact()
+
+
+def test_a_stateless_stage_reads_nothing_before_its_committed_offset(bench, monkeypatch):
+    for job in "123":
+        bench.publisher.send(SlurmJobBatch("c", 1_600_000_000, [SlurmJob(id=job, state="failed")]))
+    bench.publisher.confirm()
+    starts, read = [], bench.reader.read
+    monkeypatch.setattr(bench.reader, "read", lambda *span: starts.append(span[2]) or read(*span))
+    settings = replace(bench.site.settings, data=bench.site.folder / "a")
+    shard = Shard(stages.SLURM_JOBS, 0, Connections(settings, bench.layout, bench.publisher, bench.reader))
+    shard.next_offset = 2
+    shard.process([], end=3)
+    assert min(starts) == 2
+    assert [record.job for record in bench.site.records(topics.JOBS)] == ["3"]
