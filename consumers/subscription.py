@@ -18,7 +18,7 @@ from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.stream import Record, Sink, UnversionedSink
-from batchscope.schemas.topics import Topic
+from batchscope.schemas.topics import DEAD_LETTERS, Topic
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ class Subscription:
         self._earlier = reader.Reader(settings, group)
         self._sink = sink
         self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
-        self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings)), patient=True)
+        needs = admin.Needs(read=subscribed, write=[DEAD_LETTERS], group=group)
+        self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings, needs)), patient=True)
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []
         self._reached: Offsets = {}
@@ -72,6 +73,7 @@ class Subscription:
             if raw is None:
                 break
             if error := raw.error():
+                client.raise_if_refused(self._settings, error)
                 if error.fatal():
                     raise client.unavailable(self._settings, error.str())
                 log.warning("%s", client.unavailable(self._settings, error.str()))

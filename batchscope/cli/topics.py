@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from batchscope.cli import options
 from batchscope.schemas.errors import WrongUsage
@@ -48,7 +48,12 @@ def tail(
         print(msgspec.json.encode(writer.to_plain(record)).decode(), flush=follow)
 
 
-def dead_letters(kafka: options.Kafka = None, prefix: options.Prefix = None, config: options.Config = None) -> None:
+def dead_letters(
+    replay: Annotated[bool, Option("--replay", help="Send the refused messages back to their topics, once.")] = False,
+    kafka: options.Kafka = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
     """List the input that was refused, and why."""
     from datetime import UTC, datetime
 
@@ -56,11 +61,28 @@ def dead_letters(kafka: options.Kafka = None, prefix: options.Prefix = None, con
     from batchscope.schemas.topics import DEAD_LETTERS
 
     settings = options.start_service(config, kafka=kafka, prefix=prefix)
+    if replay:
+        _replay(settings)
+        return
     letters = (record for record in _records(settings, DEAD_LETTERS, follow=False) if isinstance(record, DeadLetter))
     lines = sorted(
         f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}  {letter}" for letter in letters
     )
     print("\n".join(lines) or "Nothing was refused.", file=sys.stdout if lines else sys.stderr)
+
+
+def _replay(settings: "Settings") -> None:
+    from batchscope.runtime.kafka.replay import replay
+
+    sent, left = replay(settings)
+    for origin in sent:
+        print(f"{origin}: sent again")
+    for error in left:
+        print(error, file=sys.stderr)
+    summary = f"{len(sent):,} sent again, {len(left):,} not." if sent or left else "Nothing new was refused."
+    print(summary, file=sys.stderr)
+    if left:
+        raise Exit(1)
 
 
 def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Record]":
@@ -70,7 +92,7 @@ def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Re
     from batchscope.runtime.kafka.reader import Reader
     from batchscope.runtime.lifecycle import stopping
 
-    partitions = range(admin.ensure_topics(settings).partitions[topic])
+    partitions = range(admin.ensure_topics(settings, admin.Needs(read=[topic])).partitions[topic])
     name = topic.full_name(settings.prefix)
     with closing(Reader(settings, "tail")) as reader:
         offsets = {partition: reader.bounds(name, partition)[1 if follow else 0] for partition in partitions}

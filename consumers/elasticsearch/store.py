@@ -6,21 +6,19 @@ from contextlib import suppress
 
 import numpy as np
 
-from batchscope.consumers.elasticsearch import bulk, indices, minutes, search
+from batchscope.consumers.elasticsearch import bulk, indices, minutes, retention, search
 from batchscope.consumers.elasticsearch.client import Client, Reply, reason
 from batchscope.consumers.elasticsearch.indices import UNINDEXED, WRITTEN_AT, Json
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
-from batchscope.schemas.documents import Collection, Document, MergedMinute, MinuteSelection, Where, encode
+from batchscope.schemas.documents import Collection, Document, Expiry, MergedMinute, MinuteSelection, Where, encode
 from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.statistics import StatBatch
-
-DEFAULT_URL = "http://localhost:9200"
 
 
 class ElasticsearchStore:
     def __init__(self, settings: Settings) -> None:
-        self._client = Client(settings.elasticsearch or DEFAULT_URL)
+        self._client = Client(settings)
         self._indices = indices.Indices(
             self._client, settings.elasticsearch_shards, templates=settings.elasticsearch_templates
         )
@@ -32,16 +30,19 @@ class ElasticsearchStore:
         self._unrefreshed: set[str] = set()
 
     def install(self, collections: Iterable[Collection]) -> None:
-        """Install the templates of the statistics and of these collections. A first write does so too."""
+        """Install the templates of the statistics and of these collections. Creating an index does so too."""
         self._indices.install_template(self._statistics_stem, self._statistics_fields, dated=True)
         for collection in collections:
             self._indices.install_template(self._index(collection), indices.properties(collection))
+
+    def check(self) -> None:
+        """Raises unless the server answers and lets this user read."""
+        self._client.request("POST", f"/{self._prefix}-condor-polls-v1/_search?ignore_unavailable=true&size=0")
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[DeadLetter]:
         if not documents:
             return []
         index, fields, now = self._index(collection), indices.properties(collection), int(time.time())
-        self._indices.install_template(index, fields)
         self._indices.prepare(index, fields)
         sources = [_source(collection, document, now) for document in documents]
         for name, kind in collection.open_objects.items():
@@ -89,7 +90,7 @@ class ElasticsearchStore:
         index = self._index(collection)
         if ids:
             # A versioned delete creates a missing index, which must not happen without its template.
-            self._indices.install_template(index, indices.properties(collection))
+            self._indices.prepare(index, indices.properties(collection))
             self._send(index, (bulk.delete(index, bulk.bounded_id(id_), version) for id_ in ids))
 
     def delete_where(self, collection: Collection, where: Where) -> None:
@@ -99,13 +100,20 @@ class ElasticsearchStore:
         if not batches:
             return []
         stem, now = self._statistics_stem, int(time.time())
-        self.install(())
         for day in np.unique(np.concatenate([batch.minute for batch in batches]) // minutes.DAY).tolist():
-            self._indices.prepare(minutes.dated_index(stem, day), self._statistics_fields)
+            self._indices.prepare(minutes.dated_index(stem, day), self._statistics_fields, stem=stem)
         return self._send(self._statistics, (each for batch in batches for each in minutes.actions(stem, batch, now)))
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
         self._delete_matches(self._statistics, search.all_of(minutes.matching(family, where)))
+
+    def expire(self, expiry: Expiry) -> bool:
+        done = retention.expire_statistics(self._client, self._statistics, expiry)
+        self._unrefreshed.add(self._statistics)
+        for collection, current in expiry.jobs:
+            done &= retention.expire_jobs(self._client, self._index(collection), expiry.written_before, current)
+            self._unrefreshed.add(self._index(collection))
+        return done
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         return minutes.merged(self._client, self._searchable(self._statistics), selection)

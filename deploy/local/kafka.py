@@ -1,6 +1,6 @@
 """One Apache Kafka node in KRaft mode, as both broker and controller."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -18,7 +18,6 @@ SETTINGS = (
     "node.id=1",
     "controller.listener.names=CONTROLLER",
     "inter.broker.listener.name=PLAINTEXT",
-    "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     # As at most sites, so that a topic which batchscope forgets to create is noticed.
     "auto.create.topics.enable=false",
     "offsets.topic.replication.factor=1",
@@ -41,15 +40,27 @@ SETTINGS = (
 
 
 class Kafka(RestartableServer):
-    """`config` is extra lines for server.properties, and overrides the settings above."""
+    """`config` is extra lines for server.properties, and overrides the settings above.
+
+    `listeners` are the security protocols, by name, of listeners besides the plaintext one.
+    """
 
     name = "kafka"
 
-    def __init__(self, config: Sequence[str] = (), *, heap_mb: int = 512, quick_start: bool = True) -> None:
+    def __init__(
+        self,
+        config: Sequence[str] = (),
+        *,
+        listeners: Mapping[str, str] | None = None,
+        heap_mb: int = 512,
+        quick_start: bool = True,
+    ) -> None:
         super().__init__(config)
         self._java_options = java.options(heap_mb, quick_start)
         self._port = free_port()
         self.bootstrap = f"{HOST}:{self._port}"
+        self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.addresses = {"PLAINTEXT": self.bootstrap, **{name: f"{HOST}:{free_port()}" for name in listeners or ()}}
 
     def variables(self) -> dict[str, str]:
         return {"BATCHSCOPE_KAFKA": self.bootstrap, "TEST_KAFKA": self.bootstrap}
@@ -60,12 +71,14 @@ class Kafka(RestartableServer):
 
     def _configure(self) -> None:
         controller = f"{HOST}:{free_port()}"
+        listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         write_lines(
             self.folder / "server.properties",
             *SETTINGS,
             f"controller.quorum.voters=1@{controller}",
-            f"listeners=PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
-            f"advertised.listeners=PLAINTEXT://{self.bootstrap}",
+            f"listeners={listeners},CONTROLLER://{controller}",
+            f"advertised.listeners={listeners}",
+            f"listener.security.protocol.map={','.join(map(':'.join, self._protocols.items()))}",
             f"log.dirs={self.folder}/data",
             *self._config,
         )

@@ -5,24 +5,29 @@ import logging
 import time
 from typing import Any
 
-from faust import App
+from faust import App, SASLCredentials, SSLCredentials
 
 from batchscope.processors import stages
 from batchscope.processors.worker.agent import StageAgent
 from batchscope.processors.worker.shard import Connections
 from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
-from batchscope.runtime.kafka import admin, client, lag
+from batchscope.runtime.kafka import admin, client, security, lag
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import patiently, stopping
 from batchscope.runtime.settings import Settings
+from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError
 
 log = logging.getLogger(__name__)
 
 GROUP = "process"
+RESULTS = (
+    *(topics.STATISTICS, topics.POOL_POINTS, topics.WORKLOAD_RESULTS, topics.JOBS),
+    *(topics.DEAD_LETTERS, topics.PARTIALS),
+)
 WATCH_SECONDS = 0.2
 # After some failed rebalances Faust neither rejoins nor exits.
 MAX_REBALANCE_SECONDS = 600
@@ -31,7 +36,10 @@ MAX_STOP_SECONDS = 15
 
 def run(settings: Settings) -> None:
     """Until the process is told to stop."""
-    layout = patiently(lambda: admin.ensure_topics(settings))
+    changelogs = [stage.changelog for stage in stages.ALL if stage.changelog]
+    read = [*(stage.input for stage in stages.ALL), *changelogs]
+    needs = admin.Needs(read, [*changelogs, *RESULTS], GROUP)
+    layout = patiently(lambda: admin.ensure_topics(settings, needs))
     _check_partitions(settings, layout)
     with folder_lock(settings.data / "worker", "another `batchscope process`"):
         asyncio.run(_serve(settings, layout))
@@ -45,11 +53,24 @@ def _check_partitions(settings: Settings, layout: Layout) -> None:
             raise BatchscopeError(f"topic {stage.changelog.full_name(settings.prefix)}", cause, fix)
 
 
+def _credentials(settings: Settings) -> SASLCredentials | SSLCredentials | None:
+    context = security.tls_context(settings)
+    if security.uses_sasl(settings):
+        return SASLCredentials(
+            username=settings.kafka_user,
+            password=settings.kafka_password,
+            mechanism=settings.kafka_sasl_mechanism,
+            ssl_context=context,
+        )
+    return SSLCredentials(context) if context else None
+
+
 def _new_app(settings: Settings) -> App:
     session = settings.kafka_session_seconds
     return App(
         client.group_name(settings, GROUP),
         broker=[f"kafka://{broker.strip()}" for broker in settings.kafka.split(",")],
+        broker_credentials=_credentials(settings),
         broker_client_id="batchscope",
         broker_session_timeout=session,
         broker_heartbeat_interval=min(3, session / 4),

@@ -84,7 +84,7 @@ def run(probe: Probe, records: Records | None) -> None:
     def sources(saved: SavedPosition) -> list[Source]:
         wanted = [pool_source.poll(settings, saved, once=probe.once)] if sinks else []
         if records and settings.elasticsearch and not probe.test:
-            wanted.append(indexing(records, records.polls(once=probe.once), settings.elasticsearch))
+            wanted.append(indexing(records, records.polls(once=probe.once), settings))
         # Each turn lets a sink notice between polls that its server has gone or is back.
         return wanted if probe.once else [*wanted, itertools.repeat(Idle(1))]
 

@@ -57,7 +57,7 @@ class Printer:
         sys.stdout.flush()
 
 
-def indexing(records: Records, polls: Source, url: str, prefix: str = "fifemon") -> Source:
+def indexing(records: Records, polls: Source, settings: Settings, prefix: str = "fifemon") -> Source:
     """A source that puts its polls into the indices, and passes on only refusals and pauses.
 
     A poll that meets an outage is given up, since the next one replaces all that it had to say.
@@ -65,7 +65,7 @@ def indexing(records: Records, polls: Source, url: str, prefix: str = "fifemon")
     from batchscope.consumers.elasticsearch.client import Client  # takes a second to import
     from batchscope.consumers.fifemon.index import Index
 
-    with closing(Client(url)) as client:
+    with closing(Client(settings)) as client:
         indices = {section: Index(client, f"{prefix}-{section}", kind) for section, kind in KINDS.items()}
         begun = given_up = None
         for item in polls:

@@ -4,11 +4,13 @@ import logging
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import confluent_kafka
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
+from batchscope.runtime.kafka import security
 from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec
@@ -74,7 +76,16 @@ def config(settings: Settings) -> dict[str, Any]:
         "client.id": "batchscope",
         "logger": logging.getLogger("librdkafka"),
         "reconnect.backoff.max.ms": 2000,
+        # What it raises comes out of the client's next poll or flush.
+        "error_cb": partial(raise_if_refused, settings),
+        **security.librdkafka_config(settings),
     }
+
+
+def raise_if_refused(settings: Settings, error: KafkaError) -> None:
+    """librdkafka would try a wrong password for ever, as it does a broker that is down."""
+    if refused := security.refusal(settings, error):
+        raise refused
 
 
 def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
@@ -106,4 +117,5 @@ def reaching(settings: Settings) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
+        raise_if_refused(settings, error.args[0])
         raise unavailable(settings, error.args[0].str()) from error

@@ -10,8 +10,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from batchscope.runtime import health, telemetry
 from batchscope.runtime.database import Positions, connect
-from batchscope.runtime.kafka import client
-from batchscope.runtime.kafka.admin import Layout, ensure_topics
+from batchscope.runtime.kafka import client, security
+from batchscope.runtime.kafka.admin import Layout, Needs, ensure_topics
 from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.lifecycle import patiently, stopping
 from batchscope.runtime.settings import Settings
@@ -107,7 +107,9 @@ class Publisher:
                 warned = True
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
-        if error:
+        if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            self._failure = security.lacking(self._settings, "Write", f"topic {message.topic()}")
+        elif error:
             self._failure = self._failure or _rejected(message.topic(), error)
         else:
             self._offsets.append(message.offset() or 0)
@@ -128,7 +130,7 @@ class KafkaDestination:
 
     def connect(self) -> None:
         """Comes before the first checkpoint."""
-        ensure = partial(ensure_topics, self._settings)
+        ensure = partial(ensure_topics, self._settings, Needs(write=[topics.DEAD_LETTERS]))
         layout = patiently(ensure) if self._patient else ensure()
         self._publisher = Publisher(self._settings, layout, patient=self._patient)
 

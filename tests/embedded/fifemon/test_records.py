@@ -101,7 +101,7 @@ def test_an_odd_attribute_costs_only_itself(queue):
 @pytest.fixture
 def indexed(opensearch, prefix):
     def after(poll):
-        assert only(DeadLetter, indexing(records(), iter(poll), opensearch.url, prefix)) == []
+        assert only(DeadLetter, indexing(records(), iter(poll), Settings(elasticsearch=opensearch.url), prefix)) == []
         httpx.post(f"{opensearch.url}/{prefix}-*/_refresh").raise_for_status()
         found = search(opensearch.url, f"{prefix}-*")
         return {record.get("jobid") or record["Name"]: record for record in found}
@@ -142,7 +142,7 @@ def test_vanished_slots_leave(indexed, tmp_path):
 
 def test_an_outage_costs_one_line_a_poll(queue):
     poll = events(queue({"1.0@s": "", "2.0@t": ""}))
-    [letter] = only(DeadLetter, indexing(records(), iter(poll), f"127.0.0.1:{free_port()}"))
+    [letter] = only(DeadLetter, indexing(records(), iter(poll), Settings(elasticsearch=f"127.0.0.1:{free_port()}")))
     assert "cannot reach it" in letter.reason
 
 
