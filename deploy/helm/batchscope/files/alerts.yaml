@@ -18,9 +18,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} restarted {{ $value }} times in 30 minutes."
 
+      # Sooner than /healthz fails, or a restart would hide it.
       - alert: BatchscopeStuck
-        expr: batchscope_seconds_since_progress > 600 unless batchscope_waiting_for_server == 1
-        for: 5m
+        expr: batchscope_seconds_since_progress > 300 unless batchscope_waiting_for_server == 1
+        for: 2m
         labels:
           severity: critical
         annotations:
@@ -48,7 +49,7 @@ groups:
 
       # The freshest of a job's processes, since a replica can hold only idle partitions.
       - alert: BatchscopeDataStale
-        expr: min by (namespace, job, source) (batchscope_newest_data_age_seconds{source=~"condor|host"}) > 900
+        expr: min by (namespace, job, source) (batchscope_newest_data_age_seconds{source=~"condor|host|slurm-jobs"}) > 900
         for: 5m
         labels:
           severity: warning
