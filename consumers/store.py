@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from batchscope.consumers.condor.ads import AdSink
 from batchscope.consumers.condor.history import HistorySink
 from batchscope.consumers.gpu.workloads import WorkloadSink
+from batchscope.consumers.retention import Retention
 from batchscope.consumers.slurm.jobs import SlurmJobSink
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
@@ -26,6 +27,7 @@ COLLECTIONS = (
 class StoreSink:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
+        self._retention = Retention(store, settings)
         self._document_sinks: list[Sink] = [
             AdSink(store, settings),
             HistorySink(store),
@@ -34,6 +36,7 @@ class StoreSink:
         ]
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
+        self._retention.expire_if_due()
         # GPU rows are stored from their workload's results, where they are in order with its removal.
         batches = [record for record in records if isinstance(record, StatBatch) and record.family != GPU.name]
         letters = self._store.put_statistics(batches) if batches else []

@@ -96,6 +96,15 @@ class MergedMinute(NamedTuple):
     partial: bool
 
 
+class Expiry(NamedTuple):
+    """What a store is to drop: the statistics and the jobs that were last written before a time."""
+
+    written_before: float
+    kept_family: str
+    # Each with the values of `status` that keep a document.
+    jobs: Sequence[tuple[Collection, Sequence[str]]]
+
+
 class Store(Protocol):
     """Any method may raise Unavailable. Reads see the writes made through the same object."""
 
@@ -128,6 +137,9 @@ class Store(Protocol):
         """Store rows. A row replaces one of the same or a lower revision, and leaves a higher one."""
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None: ...
+
+    def expire(self, expiry: Expiry) -> bool:
+        """Drop what is old, or as much as takes a moment. Says whether it is done."""
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         """The selected rows merged by period and keys, in that order. They are read as they are asked for."""

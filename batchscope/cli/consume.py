@@ -18,6 +18,7 @@ def to_elasticsearch(
 
     settings = options.start_service(config, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
     options.answer_probes(settings)
+    options.keep_checking_elasticsearch(settings)
     subscription.consume(
         settings, "elasticsearch", store.TOPICS, store.StoreSink(ElasticsearchStore(settings), settings)
     )

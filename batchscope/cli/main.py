@@ -20,6 +20,7 @@ from batchscope.cli import (
     process,
     produce,
     query,
+    refill,
     run,
     serve,
     setup,
@@ -45,6 +46,7 @@ app.add_typer(gpu.app, name="gpu")
 produce.app.command()(host.host)
 app.add_typer(produce.app, name="produce")
 app.add_typer(consume.app, name="consume")
+app.add_typer(refill.app, name="refill")
 
 
 def _print_version(wanted: bool) -> None:

@@ -76,6 +76,15 @@ def answer_probes(settings: "Settings") -> None:
         health_server.start(settings.health_bind, settings.health_port, settings.health_stuck_seconds)
 
 
+def keep_checking_elasticsearch(settings: "Settings") -> None:
+    """So that readiness shows its outage even while nothing is asked of it."""
+    if settings.health_port is not None:
+        from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+        from batchscope.runtime import health
+
+        health.keep_checking(ElasticsearchStore(settings).check)
+
+
 def finish(service: bool) -> None:
     """Say what was done. Refused input fails a one-off command, and not a service that was told to stop."""
     import logging

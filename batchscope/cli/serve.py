@@ -35,6 +35,8 @@ def serve_until_stopped(settings: "Settings") -> None:
 
     lifecycle.stop_on_signals()
     options.answer_probes(settings)
+    if settings.elasticsearch:
+        options.keep_checking_elasticsearch(settings)
     with serving(settings):
         lifecycle.stopping.wait()
 

@@ -1,5 +1,6 @@
 """The folds and sinks of the Kafka form, joined by function calls."""
 
+import math
 import sqlite3
 import time
 from collections import deque
@@ -8,17 +9,19 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
+from batchscope.consumers import retention
 from batchscope.consumers.graphite.sink import GraphiteSink
 from batchscope.consumers.influxdb.sink import InfluxSink
 from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.consumers.store import StoreSink
 from batchscope.processors import stages
 from batchscope.processors.minutes.fold import MinuteFold
+from batchscope.processors.minutes.state import MinuteState
 from batchscope.runtime import database
 from batchscope.runtime.lifecycle import patiently
 from batchscope.runtime.pump import pump, report
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import topics
+from batchscope.schemas import catalogue, topics
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.stream import Fold, RawRecord, Record, SavedPosition, Sink, Source
 
@@ -83,6 +86,8 @@ class Pipeline:
         minutes = MinuteFold(connection, settings, logged=False)
         self._folds: dict[topics.Topic, Fold[Any]] = {topics.SAMPLES: minutes, **self._expiring}
         self._expired_at = 0.0
+        self._retention_days = settings.retention_days
+        self._minutes_expired_at = -math.inf
         self.refused: deque[DeadLetter] = deque(maxlen=MAX_REFUSALS_KEPT)
         connection.commit()
 
@@ -107,3 +112,13 @@ class Pipeline:
                 self._expired_at = time.time()
                 for fold in self._expiring.values():
                     fold.expire(self._expired_at - self._horizon)
+            self._expire_minutes()
+
+    def _expire_minutes(self) -> None:
+        """The state of a minute goes only once the store has dropped all its results."""
+        if self._retention_days is None or time.monotonic() - self._minutes_expired_at < retention.EVERY_SECONDS:
+            return
+        self._minutes_expired_at = time.monotonic()
+        sampled = [family.name for family in catalogue.FAMILIES.values() if family.sampled]
+        used = SqliteStore(self._connection).minutes_in_use(sampled)
+        MinuteState(self._connection).expire_unused(retention.expiry(self._retention_days).written_before, used)

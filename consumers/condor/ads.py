@@ -20,6 +20,16 @@ from batchscope.schemas.stream import Record
 log = logging.getLogger(__name__)
 
 
+def disown(store: Store) -> None:
+    """Has every sink read the store again, which one that wrote beside them must do when it is done."""
+    keys = [poll.id for poll in store.find(POLLS, {})]
+    # A sink that begins a newer poll just then wins the write, without having read the store.
+    while owned := [poll for poll in store.get(POLLS, keys) if poll.body["writer"]]:
+        if store.put(POLLS, [poll._replace(body=poll.body | {"writer": ""}) for poll in owned]):
+            return
+        keys = [poll.id for poll in owned]
+
+
 class AdSink:
     """The store stays its owner's to close."""
 
@@ -58,7 +68,8 @@ class AdSink:
         if event.polled_at < newest.get("polled_at", 0):
             return None
         # After a restart, or after another consumer has had the partition, only the store knows what it holds.
-        if newest.get("writer") != self._writer and key in self._ledgers:
+        known = self._ledgers.get(key)
+        if known and (newest.get("writer") != self._writer or self._was_wiped(event, section, known)):
             self._ledgers.pop(key).close()
         if key not in self._ledgers:
             self._ledgers[key] = self._load(event.cluster, section)
@@ -68,6 +79,11 @@ class AdSink:
             self._store.put(POLLS, [Document(key, event.polled_at, body)])
             ledger.begin(event.poll)
         return ledger
+
+    def _was_wiped(self, event: PollEvent, section: str, ledger: Ledger) -> bool:
+        """Asked once a poll. Unchanged ads are not written, so nothing else would bring them back."""
+        ids = ledger.sample() if ledger.poll != event.poll else []
+        return len(self._store.get(documents.BY_SECTION[section].collection, ids)) < len(ids)
 
     def _load(self, cluster: str, section: str) -> Ledger:
         collection, daemon_field, _ = documents.BY_SECTION[section]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 DELETE_BATCH = 5000
+SAMPLE_SIZE = 20
 
 
 class Ledger:
@@ -27,6 +28,11 @@ class Ledger:
     def digests(self, ids: Sequence[str]) -> dict[str, str]:
         query = "SELECT id, digest FROM ads WHERE id IN (SELECT value FROM json_each(?))"
         return dict(self._database.execute(query, (json.dumps(ids),)))
+
+    def sample(self) -> list[str]:
+        """A few of the ids whose write succeeded."""
+        query = f"SELECT id FROM ads WHERE digest != '' ORDER BY random() LIMIT {SAMPLE_SIZE}"
+        return [row[0] for row in self._database.execute(query)]
 
     def note(self, present: Iterable[tuple[str, str, str]]) -> None:
         with self._database:

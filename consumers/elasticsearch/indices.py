@@ -7,6 +7,7 @@ from typing import Any
 
 from batchscope.consumers.elasticsearch.client import Client, reason
 from batchscope.schemas.documents import Collection, FieldType
+from batchscope.schemas.errors import BatchscopeError
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,12 @@ FIELD_MAPPINGS: Mapping[FieldType, Json] = {
     "boolean": {"type": "boolean"},
     "date": {"type": "date", "format": "epoch_second||strict_date_optional_time"},
     "stored": {"type": "object", "enabled": False},
+}
+
+_NEEDED_SETTINGS = {
+    "mapping.total_fields.limit": FIELD_LIMIT,
+    # Otherwise a deleted id refuses lower versions for a minute, and what is loaded again is lost.
+    "gc_deletes": "-1",
 }
 
 # A dot would make the server read the key as a path.
@@ -60,27 +67,25 @@ def fits(key: object, value: object, kind: FieldType) -> bool:
 
 
 class Indices:
-    """Makes each index ready before this process first writes to it."""
+    """Makes each index ready before this process writes to it."""
 
     def __init__(self, client: Client, shards: int, *, templates: bool) -> None:
         self._client = client
         self._shards = shards
         self._installs_templates = templates
-        self._templates: set[str] = set()
-        self._ready: set[str] = set()
+        # Each index's uuid, which changes when it is deleted and made again.
+        self._ready: dict[str, str | None] = {}
         # By index and open object, the keys that are fields.
         self._open_keys: dict[tuple[str, str], set[str]] = {}
 
     def install_template(self, name: str, fields: Json, *, dated: bool = False) -> None:
-        if name in self._templates or not self._installs_templates:
+        if not self._installs_templates:
             return
         settings = {
             "number_of_shards": self._shards,
             # A single node stays green, and a cluster keeps a copy.
             "auto_expand_replicas": "0-1",
-            "mapping.total_fields.limit": FIELD_LIMIT,
-            # Otherwise a deleted id refuses lower versions for a minute, and what is loaded again is lost.
-            "gc_deletes": "-1",
+            **_NEEDED_SETTINGS,
         }
         template = {
             "index_patterns": [f"{name}-*" if dated else name],
@@ -89,18 +94,37 @@ class Indices:
             "template": {"settings": settings, "mappings": _mapping(fields)},
         }
         self._client.request("PUT", f"/_index_template/{name}", template)
-        self._templates.add(name)
 
-    def prepare(self, index: str, fields: Json) -> None:
-        """Create the index from its template, or give it the fields that this release has added."""
-        if index in self._ready:
+    def prepare(self, index: str, fields: Json, *, stem: str | None = None) -> None:
+        """Create the index, or give it the fields that this release has added. `stem` is that of a dated index.
+
+        The server is asked each time: it may have been wiped, and a write would then create an index that guesses.
+        """
+        uuid = self._uuid(index)
+        if uuid and uuid == self._ready.get(index):
             return
-        reply = self._client.request("PUT", f"/{index}", allow=(400,))
-        if reply.status == 400:
-            if "already exists" not in reason(reply.body):
-                raise self._client.failure(reply)
-            self._client.request("PUT", f"/{index}/_mapping", _mapping(fields))
-        self._ready.add(index)
+        self._open_keys = {place: keys for place, keys in self._open_keys.items() if place[0] != index}
+        self.install_template(stem or index, fields, dated=stem is not None)
+        if uuid or not self._create(index, fields):
+            reply = self._client.request("PUT", f"/{index}/_mapping", _mapping(fields), allow=(400,))
+            if reply.status == 400:
+                cause = f"the index {index} was made without batchscope's mapping ({reason(reply.body)})"
+                fix = "Delete that index, and run `batchscope refill elasticsearch`."
+                raise BatchscopeError(self._client.url, cause, fix)
+        self._ready[index] = uuid or self._uuid(index)
+
+    def _uuid(self, index: str) -> str | None:
+        reply = self._client.request("GET", f"/{index}/_settings/index.uuid", allow=(404,))
+        found = reply.body.values() if reply.status != 404 else ()
+        return next((str(each["settings"]["index"]["uuid"]) for each in found), None)
+
+    def _create(self, index: str, fields: Json) -> bool:
+        """False if another writer was first. What batchscope depends on is given here, for a site without templates."""
+        body = {"settings": _NEEDED_SETTINGS, "mappings": _mapping(fields)}
+        reply = self._client.request("PUT", f"/{index}", body, allow=(400,))
+        if reply.status == 400 and "already exists" not in reason(reply.body):
+            raise self._client.failure(reply)
+        return reply.status != 400
 
     def add_open_keys(self, index: str, name: str, kind: FieldType, keys: Iterable[str]) -> None:
         """Make fields of these keys of an open object, first come first served, while it has room."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from batchscope.consumers.elasticsearch.client import Client
 from batchscope.consumers.elasticsearch.indices import Json
+from batchscope.runtime import health
 from batchscope.schemas.documents import Between, Collection, Where
 from batchscope.schemas.errors import BatchscopeError
 
@@ -107,6 +108,7 @@ def _scroll(client: Client, index: str, request: Json) -> Iterator[Json]:
             if failures := page["_shards"].get("failures"):
                 cause = f"a search of {index} broke off ({failures[0].get('reason')})"
                 raise BatchscopeError(client.url, cause, "Check the server's health, and try again.")
+            health.progress()
             yield from page["hits"]["hits"]
             if len(page["hits"]["hits"]) < PAGE_HITS:
                 return

@@ -7,10 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from batchscope.consumers.sqlite import minutes
+from batchscope.consumers.sqlite import minutes, retention
 from batchscope.consumers.sqlite.tables import IN_LIST, Tables, as_json
 from batchscope.schemas.dead_letters import DeadLetter, refusal
-from batchscope.schemas.documents import Between, Collection, Document, MergedMinute, MinuteSelection, Where, encode
+from batchscope.schemas.documents import (
+    Between,
+    Collection,
+    Document,
+    Expiry,
+    MergedMinute,
+    MinuteSelection,
+    Where,
+    encode,
+)
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.statistics import StatBatch
 
@@ -85,6 +94,13 @@ class SqliteStore:
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
         minutes.delete(self._tables, family, where)
+
+    def expire(self, expiry: Expiry) -> bool:
+        retention.expire(self._tables, expiry)
+        return True
+
+    def minutes_in_use(self, families: list[str]) -> list[int]:
+        return retention.minutes_in_use(self._tables, families)
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         return minutes.merged(self._tables, selection)

@@ -84,6 +84,14 @@ class MinuteState:
         self._database.execute(f"DELETE FROM minute_strips WHERE start IN ({old})", (before - SPAN,))
         self._database.execute("DELETE FROM minute_spans WHERE created < ?", (before - SPAN,))
 
+    def expire_unused(self, before: float, used_minutes: Sequence[int]) -> None:
+        """As `expire`, but spares each span that has one of these minutes."""
+        used = {minute - minute % SPAN for minute in used_minutes}
+        old = self._database.execute("SELECT start FROM minute_spans WHERE created < ?", (before,))
+        unused = [row for row in old if row[0] not in used]
+        self._database.executemany("DELETE FROM minute_strips WHERE start = ?", unused)
+        self._database.executemany("DELETE FROM minute_spans WHERE start = ?", unused)
+
 
 def _names(entities: Entities) -> list[bytes]:
     level = (entities.family, ",".join(entities.dimensions))
