@@ -47,4 +47,4 @@ def test_the_install_step_gives_a_pinned_program_that_needs_no_source(tmp_path):
     succeed(venv / "bin/python", "-c", "import batchscope.processors.worker.app, batchscope.web.server", cwd=tmp_path)
     program = venv / "bin/batchscope"
     succeed(program, "run", packages / "batchscope/samples/slurm", cwd=tmp_path)
-    assert "task.rss_bytes" in succeed(program, "query", "task.rss_bytes", cwd=tmp_path).stdout
+    assert " MiB" in succeed(program, "query", "task.rss_bytes", cwd=tmp_path).stdout
