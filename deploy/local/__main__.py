@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 from deploy.local import CondorPool, Elasticsearch, Graphite, InfluxDB, Kafka, OpenSearch, StartFailed, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
+from deploy.local.kubernetes import Kubernetes
 from deploy.local.server import Server
 
 DEFAULT = ["kafka", "opensearch", "graphite", "condor"]
@@ -18,7 +19,10 @@ DEFAULT = ["kafka", "opensearch", "graphite", "condor"]
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m deploy.local", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="SERVER", help=f"{', '.join(DEFAULT)} (the default), elasticsearch, influxdb"
+        "names",
+        nargs="*",
+        metavar="SERVER",
+        help=f"{', '.join(DEFAULT)} (the default), elasticsearch, influxdb, kubernetes",
     )
     parser.add_argument("--retention", default=REPLAY_RETENTION, help="carbon's retention (default: %(default)s)")
     arguments = parser.parse_args()
@@ -29,6 +33,7 @@ def main() -> int:
         "graphite": lambda: Graphite(retention=arguments.retention),
         "condor": CondorPool,
         "influxdb": InfluxDB,
+        "kubernetes": Kubernetes,
     }
     for name in arguments.names:
         if name not in servers:
