@@ -32,7 +32,7 @@ class Reach(NamedTuple):
 
 def refill(settings: Settings, subscribed: Sequence[Topic], new_sink: Callable[[], Sink]) -> Iterator[Reach]:
     """Gives each topic's reach once it is written. Each partition gets a new sink, which bounds the memory."""
-    layout = admin.ensure_topics(settings)
+    layout = admin.ensure_topics(settings, admin.Needs(read=subscribed))
     with closing(Reader(settings, "refill")) as reader:
         for topic in subscribed:
             count, sent_at, is_cut = 0, [], False

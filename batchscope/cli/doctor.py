@@ -3,11 +3,40 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Context, Exit, Option
 
 from batchscope.cli import options
 
 app = options.group("Find what is misconfigured, and say the fix.")
+
+
+@app.callback(invoke_without_command=True, no_args_is_help=False, subcommand_metavar="[COMMAND]")
+def doctor(
+    context: Context,
+    kafka: Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's brokers.")] = None,
+    elasticsearch: options.Elasticsearch = None,
+    graphite: options.Graphite = None,
+    graphite_web: Annotated[
+        str | None, Option(metavar="URL", help="Graphite's web app, to read what carbon has dropped.")
+    ] = None,
+    carbon_conf: Annotated[Path | None, Option(metavar="FILE", help="A carbon.conf to check.")] = None,
+    influxdb: options.Influxdb = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Check the settings and the servers that they name. Changes nothing, and exits with 1 if anything is wrong."""
+    if context.invoked_subcommand:
+        return
+    from batchscope.embedded.doctor.checks import examine
+    from batchscope.schemas.findings import report
+
+    servers = {"kafka": kafka, "elasticsearch": elasticsearch, "graphite": graphite, "influxdb": influxdb}
+    # Without the usual default, since a site that uses the embedded store has no Kafka.
+    checked = examine(options.start(config, {"kafka": ""}, prefix=prefix, **servers), graphite_web, carbon_conf)
+    findings = [finding for some in checked.values() for finding in some]
+    print(f"Checked the settings, {', '.join(checked) or 'which name no server'}.\n\n{report(findings)}")
+    if any(finding.is_fault for finding in findings):
+        raise Exit(1)
 
 
 @app.command()

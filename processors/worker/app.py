@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 from faust import App, SASLCredentials, SSLCredentials
@@ -12,14 +13,14 @@ from batchscope.processors.worker.agent import StageAgent
 from batchscope.processors.worker.shard import Connections
 from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
-from batchscope.runtime.kafka import admin, client, security, lag
+from batchscope.runtime.kafka import admin, client, lag, security
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import patiently, stopping
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
-from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.errors import BatchscopeError, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -130,11 +131,16 @@ async def _checkpoint_regularly(agent: StageAgent) -> None:
 async def _watch(app: App, starting: asyncio.Task[None], agents: list[StageAgent], settings: Settings) -> None:
     """Returns when told to stop, and raises when the worker can no longer be trusted."""
     fix = "Start the worker again; nothing is lost."
-    settled_at = time.monotonic()
+    settled_at = logged_in_at = time.monotonic()
     while not stopping.is_set():
         await asyncio.sleep(WATCH_SECONDS)
         _raise_any_failure(agents)
         reason = app.crash_reason or (starting.exception() if starting.done() else None)
+        if reason or time.monotonic() - logged_in_at > settings.kafka_session_seconds:
+            # Faust takes a refused login for an outage, and would wait for ever.
+            with suppress(Unavailable):
+                await asyncio.to_thread(admin.connect, settings)
+            logged_in_at = time.monotonic()
         if reason or app.should_stop:
             raise BatchscopeError(f"Kafka at {settings.kafka}", f"Faust stopped ({reason!r})", fix)
         if not app.rebalancing:

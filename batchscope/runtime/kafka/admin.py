@@ -3,10 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation, AdminClient, TopicDescription
+from confluent_kafka.admin import AdminClient, TopicDescription  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from batchscope.runtime.kafka import client, security
@@ -140,7 +141,7 @@ def _check_group_right(admin: AdminClient, settings: Settings, group: str) -> No
         raise security.lacking(settings, "Read", f"group {group}")
 
 
-def _allows(operations: Sequence[AclOperation] | None, right: str) -> bool:
+def _allows(operations: Sequence[Enum] | None, right: str) -> bool:
     """A broker that does not list the operations is left to refuse for itself."""
     return not operations or any(operation.name in (right.upper(), "ALL") for operation in operations)
 

@@ -32,7 +32,7 @@ class KafkaSettings:
     kafka_replication: Annotated[int, Meta(ge=1)] | None = None
     kafka_timeout_seconds: Positive = 30
     kafka_session_seconds: Positive = 45
-    schema_registry: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] | None = None
+    schema_registry: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] | None = field(default=None, repr=False)
     kafka_create_topics: bool = True
     kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "plaintext"
     # None trusts the system's authorities.

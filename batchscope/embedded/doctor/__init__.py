@@ -1,0 +1,1 @@
+"""Checks the servers that the settings name. Nothing here creates or stores anything."""
