@@ -136,7 +136,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile = io.BufferedReader(_Hurried(self.connection))
 
     def log_message(self, format: str, *args: Any) -> None:
-        log.debug("%s: %r", self.client_address[0], format % args)
+        # InfluxDB's clients may put their password in the query.
+        log.debug("%s: %r", self.client_address[0], re.sub(r"\?\S*", "", format % args))
 
     def do_GET(self) -> None:
         self._answer(HTTPStatus.NO_CONTENT if self.path == "/ping" else HTTPStatus.NOT_FOUND)

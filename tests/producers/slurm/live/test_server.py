@@ -48,6 +48,13 @@ def test_only_the_right_credentials_are_let_in_and_the_fault_is_said_once(serve,
     assert "ProfileInfluxDBPass" in caplog.text
 
 
+def test_a_password_in_the_query_is_not_logged(serve, caplog):
+    caplog.set_level("DEBUG", "batchscope")
+    post(serve()[0], b"x", "/write?u=slurm&p=hunter2")
+    assert "POST /write" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
 def test_what_slurm_would_not_send_is_refused(serve):
     port, stored = serve()
     assert post(port, b"x", "/query") == 404
