@@ -12,7 +12,7 @@ def to_elasticsearch(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Statistics, ads and GPU workloads, into Elasticsearch or OpenSearch."""
+    """Everything, into Elasticsearch or OpenSearch."""
     from batchscope.consumers import store, subscription
     from batchscope.consumers.elasticsearch.store import ElasticsearchStore
 

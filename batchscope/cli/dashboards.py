@@ -57,7 +57,7 @@ def kibana(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Install the data views and saved searches, in place of those from an earlier time."""
+    """Install or replace the data views and saved searches."""
     from batchscope.dashboards import searches
     from batchscope.dashboards.kibana import install
     from batchscope.runtime.addresses import parse_http

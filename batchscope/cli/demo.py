@@ -25,7 +25,7 @@ def demo(
     ] = None,
     data: Annotated[Path, Option(metavar="DIR", help="Where to keep the results.")] = Path("batchscope-demo"),
 ) -> None:
-    """Run real captures and a day of a made-up cluster through the pipeline, and show what it found."""
+    """Try it on real captures and a made-up cluster."""
     from batchscope.embedded import pipeline, synthetic
     from batchscope.embedded.synthetic.folder import emptied
     from batchscope.producers import paths

@@ -26,7 +26,7 @@ def fifemon(
     slot_constraint: Annotated[str | None, Option(metavar="EXPR", help="Index only the slots that match.")] = None,
     config: options.Config = None,
 ) -> None:
-    """Poll an HTCondor pool as Fifemon's own configuration file says."""
+    """Poll a pool as Fifemon's own configuration says."""
     from batchscope.embedded.fifemon import probe
     from batchscope.embedded.fifemon.ini import Ini
     from batchscope.embedded.fifemon.records import Records

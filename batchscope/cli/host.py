@@ -22,7 +22,7 @@ def host(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Samples of this node, and of the Slurm and HTCondor jobs that run on it."""
+    """Samples of this node, and of the jobs that run on it."""
     from batchscope.cli.produce import publish
     from batchscope.producers.inputs import Inputs
 

@@ -104,7 +104,7 @@ def job(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Report what a job used, what it wasted and what to request next time."""
+    """Report a job's use, its waste and a better request."""
     import msgspec
 
     from batchscope.cli import job_text

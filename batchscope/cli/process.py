@@ -10,7 +10,7 @@ def process(
     data: options.Data = None,
     config: options.Config = None,
 ) -> None:
-    """Run a Faust worker, which turns the raw topics into statistics.
+    """Run a Faust worker, from raw topics to statistics.
 
     Start more, each with its own data folder, to share the work. The folder is only a cache of what Kafka holds.
     """

@@ -20,7 +20,7 @@ def to_elasticsearch(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Statistics, jobs, slots and GPU workloads, into Elasticsearch or OpenSearch."""
+    """Everything, into Elasticsearch or OpenSearch."""
     import logging
     from contextlib import closing
 

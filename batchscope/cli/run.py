@@ -40,7 +40,7 @@ def run(
     backfill: options.Backfill = None,
     config: options.Config = None,
 ) -> None:
-    """Run the whole pipeline in one process, into the data folder."""
+    """Run the whole pipeline in one process."""
     from batchscope.consumers.graphite.sink import printing
     from batchscope.embedded import pipeline
     from batchscope.producers.inputs import Inputs

@@ -9,7 +9,7 @@ def setup(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Create the topics and, if a server is named, Elasticsearch's templates. Safe to repeat."""
+    """Create the topics and index templates. Safe to repeat."""
     from contextlib import closing
 
     from batchscope.runtime.kafka import admin
