@@ -13,6 +13,7 @@ from faust.types import TP
 
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
+from batchscope.processors.worker.fetching import Bundle
 from batchscope.processors.worker.shard import Connections, Shard
 from batchscope.runtime import health
 from batchscope.runtime.kafka.client import Message
@@ -21,7 +22,7 @@ from batchscope.runtime.lifecycle import patiently
 MAX_WAITING_BYTES = 16 * 2**20
 MAX_WAITING_MESSAGES = 50_000
 # Faust's default of 4,096 would hold gigabytes of large messages.
-QUEUE_MESSAGES = 128
+QUEUE_BUNDLES = 128
 # Only open minutes are worth gathering for long. The later stages add their wait to that one.
 SHORT_WAIT_SECONDS = 1.0
 # A partition that has messages and for this long gets none from Faust is read directly.
@@ -51,17 +52,16 @@ class StageAgent:
         self.loop = health.Loop(f"the stage {stage.name}", self.interval)
         self.failure: BaseException | None = None
 
-        channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False, maxsize=QUEUE_MESSAGES)
+        channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False, maxsize=QUEUE_BUNDLES)
         app.agent(channel, name=stage.name)(self._gather)
 
     async def _gather(self, stream: Any) -> None:
-        # The stream's channel has the same events without its per-event bookkeeping, which is most of Faust's cost.
+        # The stream's channel has the same events without its per-event bookkeeping.
         async for event in stream.channel:
-            raw = event.message
-            message = Message(raw.topic, raw.partition, raw.offset, raw.timestamp, raw.key, raw.value)
-            self._waiting[raw.partition].append(message)
-            self._waiting_bytes += len(raw.value or b"")
-            self._waiting_count += 1
+            bundle: Bundle = event.message
+            self._waiting[bundle.partition] += bundle.messages
+            self._waiting_bytes += sum(len(message.value or b"") for message in bundle.messages)
+            self._waiting_count += len(bundle.messages)
             if self._waiting_bytes >= MAX_WAITING_BYTES or self._waiting_count >= MAX_WAITING_MESSAGES:
                 # Faust may cancel an agent, and the thread that folds cannot be.
                 await asyncio.shield(self.checkpoint())

@@ -10,6 +10,7 @@ from faust import App, SASLCredentials, SSLCredentials
 
 from batchscope.processors import stages
 from batchscope.processors.worker.agent import StageAgent
+from batchscope.processors.worker.fetching import BundlingConsumer
 from batchscope.processors.worker.shard import Connections
 from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
@@ -91,6 +92,7 @@ def _new_app(settings: Settings) -> App:
 
 async def _serve(settings: Settings, layout: Layout) -> None:
     app = _new_app(settings)
+    app.transport.Consumer = BundlingConsumer  # type: ignore[misc]
     agents = []
     for stage in stages.ALL:
         connections = Connections(settings, layout, Publisher(settings, layout, patient=True), Reader(settings, GROUP))
