@@ -1,0 +1,195 @@
+"""A site in real time: the worker and both consumers at their default settings, with real servers behind them.
+
+The servers share this machine, and its carbon cannot hold the 600,000 series of the large site. There it reads
+every point and drops nearly all, and the delay to Graphite is measured on a small site.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, Request, build_opener
+
+import numpy as np
+
+from batchscope.runtime.settings import Settings
+from batchscope.schemas import topics
+from batchscope.schemas.statistics import MINUTE
+from benchmarks.measure import Figure
+from benchmarks.sample_input import HOST_METRICS, HOST_PERIOD, host_sample, random_values
+from benchmarks.services import Broker, Service, batchscope, running, wait_until
+from deploy.local import Graphite, Kafka, OpenSearch
+
+LARGE_NODES, LARGE_SECONDS = 10_000, 180
+SMALL_NODES, SMALL_SECONDS = 100, 60
+WATCHED_NODES = 20
+# Nodes report at moments of their own, so messages trickle in and do not come in convenient bursts.
+MAX_TURNS = 1000
+METRIC = "cpu_used_percent"
+CLUSTER = "site"
+
+# By node and minute, how many samples a server shows.
+Counts = Mapping[tuple[str, int], int]
+Look = Callable[[list[str]], Counts]
+
+
+class Sent(NamedTuple):
+    node: str
+    minute: int
+    ordinal: int
+    at: float
+
+
+@dataclass(frozen=True)
+class Site:
+    broker: Broker
+    services: dict[str, Service]
+    nodes: int
+
+    def wait_until_written(self) -> None:
+        self.broker.wait_for_worker(self.services["worker"])
+        for group in ("elasticsearch", "graphite"):
+            self.broker.wait_for(self.services[f"{group} consumer"], group, self.broker.name(topics.STATISTICS))
+
+
+def figures(scratch: Path) -> Iterator[Figure]:
+    with Kafka(quick_start=False) as kafka, OpenSearch(heap_mb=1024, quick_start=False) as search:
+        with Graphite(["MAX_CREATES_PER_MINUTE = 1"]) as graphite, ExitStack() as stack:
+            site = _start(stack, scratch, LARGE_NODES, kafka, search, graphite)
+            yield from _large(site, search)
+        with Graphite() as graphite, ExitStack() as stack:
+            site = _start(stack, scratch, SMALL_NODES, kafka, search, graphite)
+            looks = {"OpenSearch": _in_opensearch(search, site), "Graphite": _in_graphite(graphite)}
+            yield from _delays(site, SMALL_SECONDS, looks, lambda: None)
+
+
+def _start(stack: ExitStack, scratch: Path, nodes: int, kafka: Kafka, search: OpenSearch, graphite: Graphite) -> Site:
+    """Start-up ends with a sample of every node, so that indices and files exist."""
+    prefix = f"site{nodes}"
+    broker = Broker(Settings(kafka=kafka.bootstrap, prefix=prefix))
+    variables = kafka.variables() | search.variables() | graphite.variables() | {"BATCHSCOPE_PREFIX": prefix}
+    commands = {"worker": batchscope("process")}
+    commands |= {f"{sink} consumer": batchscope("consume", sink) for sink in ("elasticsearch", "graphite")}
+    services = {
+        name: stack.enter_context(running(command, scratch / prefix / name, variables))
+        for name, command in commands.items()
+    }
+    earlier = int(time.time()) - 2 * MINUTE
+    broker.send(host_sample(CLUSTER, node, earlier, np.ones(len(HOST_METRICS))) for node in range(nodes))
+    site = Site(broker, services, nodes)
+    site.wait_until_written()
+    return site
+
+
+def _large(site: Site, search: OpenSearch) -> Iterator[Figure]:
+    memory: dict[str, list[float]] = {name: [] for name in site.services}
+
+    def note_memory() -> None:
+        for name, service in site.services.items():
+            memory[name].append(service.megabytes())
+
+    before = {name: service.cpu_seconds() for name, service in site.services.items()}
+    yield from _delays(site, LARGE_SECONDS, {"OpenSearch": _in_opensearch(search, site)}, note_memory)
+    site.wait_until_written()
+    # All the CPU that the input took, however long the servers needed, over the time that it spans.
+    cores = {name: (service.cpu_seconds() - before[name]) / LARGE_SECONDS for name, service in site.services.items()}
+    _check_totals(search, site, site.nodes * (LARGE_SECONDS // HOST_PERIOD + 1))
+    work = f"{site.nodes:,} nodes every {HOST_PERIOD} s"
+    yield Figure(f"{work}, worker and consumers", sum(cores.values()), "cores", goal=1)
+    for name, service in site.services.items():
+        yield Figure(f"{work}, {name}", cores[name], "cores")
+        yield Figure(f"{work}, {name}, peak memory", service.peak_megabytes(), "MB", goal=1000)
+        _, middle, last = (float(np.median(third)) for third in np.array_split(memory[name], 3))
+        yield Figure(f"{work}, {name}, memory in the last third", last, "MB", "in the second", middle, goal=1.1)
+
+
+def _delays(site: Site, seconds: int, looks: Mapping[str, Look], each_second: Callable[[], None]) -> Iterator[Figure]:
+    """From the moment that a sample is due until a query shows it. Servers are asked once a second."""
+    turns = min(site.nodes, MAX_TURNS)
+    per_turn = site.nodes // turns
+    watched = list(range(0, site.nodes, site.nodes // WATCHED_NODES))
+    values = random_values(site.nodes, HOST_METRICS, seconds // HOST_PERIOD)
+    sent: list[Sent] = []
+    all_sent = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        watchers = {name: pool.submit(_watch, site, look, sent, all_sent) for name, look in looks.items()}
+        began = time.time()
+        try:
+            for step in range(seconds // HOST_PERIOD * turns):
+                due = began + step * HOST_PERIOD / turns
+                time.sleep(max(0, due - time.time()))
+                period, turn = divmod(step, turns)
+                nodes = range(turn * per_turn, (turn + 1) * per_turn)
+                site.broker.send(host_sample(CLUSTER, node, int(due), values[node, :, period]) for node in nodes)
+                for node in filter(nodes.__contains__, watched):
+                    cell = (f"node{node}", int(due) // MINUTE * MINUTE)
+                    sent.append(Sent(*cell, 1 + sum(earlier[:2] == cell for earlier in sent), due))
+                if turn % (turns // HOST_PERIOD) == 0:
+                    each_second()
+        finally:
+            all_sent.set()
+        for name, watcher in watchers.items():
+            work = f"Sample to visible in {name}, {site.nodes:,} nodes"
+            yield Figure(f"{work}, median", float(np.median(watcher.result())), "s")
+            yield Figure(f"{work}, 99% of {len(sent)}", float(np.percentile(watcher.result(), 99)), "s", goal=20)
+
+
+def _watch(site: Site, look: Look, sent: list[Sent], all_sent: threading.Event) -> list[float]:
+    delays: dict[Sent, float] = {}
+
+    def all_seen() -> bool:
+        time.sleep(0.8)
+        is_last = all_sent.is_set()
+        if unseen := [sample for sample in sent if sample not in delays]:
+            counts = look(sorted({sample.node for sample in unseen}))
+            now = time.time()
+            delays.update({s: now - s.at for s in unseen if counts.get((s.node, s.minute), 0) >= s.ordinal})
+        return is_last and len(delays) == len(sent)
+
+    wait_until(all_seen, *site.services.values())
+    return list(delays.values())
+
+
+def _in_opensearch(search: OpenSearch, site: Site) -> Look:
+    def look(nodes: list[str]) -> Counts:
+        fields = ["instance", "@timestamp", f"metrics.host.{METRIC}.count"]
+        reply = _search(search, site, {"query": {"terms": {"instance": nodes}}, "size": 1000, "_source": fields})
+        found = (hit["_source"] for hit in reply["hits"]["hits"])
+        return {(row["instance"], row["@timestamp"]): row["metrics"][f"host.{METRIC}"]["count"] for row in found}
+
+    return look
+
+
+def _in_graphite(graphite: Graphite) -> Look:
+    def look(nodes: list[str]) -> Counts:
+        target = f"aliasByNode(clusters.{CLUSTER}.stats.host.by_instance.*.{{{','.join(nodes)}}}.{METRIC}.count,6)"
+        query = urlencode({"target": target, "from": "-20min", "format": "json", "noCache": 1})
+        reply = _ask(Request(f"{graphite.url}/render?{query}"))
+        return {(series["target"], minute): count or 0 for series in reply for count, minute in series["datapoints"]}
+
+    return look
+
+
+def _check_totals(search: OpenSearch, site: Site, samples: int) -> None:
+    _ask(Request(f"{search.url}/_refresh", method="POST"))
+    total = {"samples": {"sum": {"field": f"metrics.host.{METRIC}.count"}}}
+    reply = _search(search, site, {"size": 0, "aggs": {"levels": {"terms": {"field": "level"}, "aggs": total}}})
+    found = [bucket["samples"]["value"] for bucket in reply["aggregations"]["levels"]["buckets"]]
+    if found != [samples] * 3:
+        raise RuntimeError(f"nodes, groups and the cluster should each count {samples} samples, not {found}")
+
+
+def _search(search: OpenSearch, site: Site, body: dict[str, Any]) -> Any:
+    url = f"{search.url}/{site.broker.settings.prefix}-statistics-*/_search"
+    return _ask(Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"}))
+
+
+def _ask(request: Request) -> Any:
+    with build_opener(ProxyHandler({})).open(request, timeout=120) as reply:
+        return json.load(reply)
