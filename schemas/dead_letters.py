@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from batchscope.schemas.errors import BatchscopeError
 
+MAX_TEXT_LENGTH = 2000
+
 
 class DeadLetter(Struct):
     origin: str
@@ -21,4 +23,11 @@ class DeadLetter(Struct):
 
 
 def refusal(error: BatchscopeError) -> DeadLetter:
-    return DeadLetter(error.place, error.cause, error.fix, int(time.time()))
+    return DeadLetter(_sendable(error.place), _sendable(error.cause), _sendable(error.fix), int(time.time()))
+
+
+def _sendable(text: str) -> str:
+    """It may quote any amount of input, or the name of a file that is not in UTF-8."""
+    text = text.encode(errors="backslashreplace").decode()
+    half = MAX_TEXT_LENGTH // 2
+    return text if len(text) <= MAX_TEXT_LENGTH else f"{text[:half]}...{text[-half:]}"

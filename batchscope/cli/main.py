@@ -1,5 +1,6 @@
 """The `batchscope` command."""
 
+import io
 import os
 import sqlite3
 import sys
@@ -67,11 +68,24 @@ def _common(
 def main() -> None:
     # Nothing here multiplies matrices, and numpy's idle pool of threads costs memory on every compute node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What the locale cannot show is escaped, as it is on stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="batchscope")
     except BatchscopeError as error:
         last_words(str(error))
         sys.exit(2 if isinstance(error, WrongUsage) else 1)
+    except UnicodeEncodeError as error:
+        # Python hands over the bytes of an argument or a file's name that it cannot decode as halves of characters.
+        if error.encoding != "utf-8":
+            raise
+        text = error.object[max(0, error.start - 40) : error.end + 40]
+        last_words(f"{text!a}: it is not text in this locale. Set LC_ALL=C.UTF-8, and give names in UTF-8.")
+        sys.exit(1)
+    except MemoryError:
+        last_words("batchscope: it ran out of memory. Allow it more, or give it the input in parts.")
+        sys.exit(1)
     except sqlite3.OperationalError as error:
         last_words(f"The data folder: {error}. Check its permissions and the free space.")
         sys.exit(1)

@@ -14,6 +14,7 @@ from batchscope.producers.condor.damage import Damaged
 
 STDIN = Path("-")
 HEAD_BYTES = 1 << 16
+MAX_LINE_CHARACTERS = 4_000_000
 _GZIP = b"\x1f\x8b"
 
 
@@ -62,6 +63,14 @@ class Input:
                     raise
             if content.damage:
                 raise Damaged(content.damage)
+
+
+def lines_of(text: TextIO) -> Iterator[str]:
+    """Raises Damaged at a line too long to be a table's, before it fills the memory."""
+    while line := text.readline(MAX_LINE_CHARACTERS + 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise Damaged(f"a line has over {MAX_LINE_CHARACTERS:,} characters")
+        yield line
 
 
 def text_of(head: bytes) -> str:

@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from batchscope.producers.condor.damage import Damaged
+from batchscope.producers.condor.inputs import lines_of
 from batchscope.producers.rocm import vocabulary
 from batchscope.producers.rocm.vocabulary import COUNTER, DISPATCH, END, GPU, KERNEL, PROCESS, START
 from batchscope.schemas.arrays import Floats, Integers
@@ -39,6 +41,10 @@ class NoDispatches(BadInput):
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except MemoryError as error:
+        raise BadInput(path, "it does not fit in memory", "Allow more, or profile fewer dispatches.") from error
+    except Damaged as error:
+        raise BadInput(path, str(error), FIX) from error
     except (pa.ArrowException, csv.Error, UnicodeDecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         detail = "".join(filter(str.isprintable, str(error)[:120]))
         raise BadInput(path, f"it is cut short or is not valid CSV ({detail})", FIX) from error
@@ -66,7 +72,7 @@ def records(path: Path) -> list[dict[str, str]]:
 @contextmanager
 def _lines(path: Path) -> Iterator[Iterator[str]]:
     with opened(path) as file, io.TextIOWrapper(file, "utf-8-sig", errors="replace", newline="") as lines:
-        yield lines
+        yield lines_of(lines)
 
 
 def _header(path: Path, lines: Iterator[str]) -> list[str]:

@@ -32,6 +32,10 @@ LAUNCH_SIZES = {
 }
 _COLUMNS = {old.lower(): name for name, olds in (SPELLINGS | LAUNCH_SIZES).items() for old in (name, *olds)}
 _COLUMNS |= {f"{level}_accum".lower(): f"{level}/{LEVEL_TOTAL}" for level in LEVELS}
+# Formulas spell these in capitals, but for a reduction at the end. Derived counters, such as FetchSize, stay as written.
+_HARDWARE_COUNTER = re.compile(
+    r"((?:CP[CF]|GRBM|SPI|SQC?|T[AD]|TC[ACP])_.*?)(_(?:sum|avr|min|max))?", re.IGNORECASE | re.ASCII
+)
 # Addresses, ids and host-side times. Joining the passes numbers their copies.
 _BOOKKEEPING = re.compile(
     r"(obj|sig|fbar|pid|tid|queue[-_](id|index)|correlation_id|kernel_id|xcc_index|dispatchns|completens)(_\d+)?"
@@ -58,6 +62,8 @@ AGENT_FIELDS = {
 
 def column_name(written: str) -> str:
     name = written.strip()
+    if counter := _HARDWARE_COUNTER.fullmatch(name):
+        name = counter[1].upper() + (counter[2] or "").lower()
     return _COLUMNS.get(name.lower()) or name.replace("TCC_EA0_", "TCC_EA_")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchscope.producers.condor.damage import Damaged
-from batchscope.producers.condor.inputs import Input, text_of
+from batchscope.producers.condor.inputs import Input, lines_of, text_of
 from batchscope.producers.slurm import rows, tables
 from batchscope.producers.slurm.tables import Run
 from batchscope.runtime.settings import Settings
@@ -18,6 +18,8 @@ from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Source
 
+# They are all held, to be sorted.
+MAX_LINES = 10_000_000
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 20
 _MEASURES = (
@@ -49,8 +51,8 @@ def recognises(head: bytes) -> bool:
 def read(file: Input, settings: Settings) -> Source:
     """All of the extract's samples, or one refusal and none."""
     try:
-        with file.text() as lines:
-            runs = _runs(file.name, lines)
+        with file.text() as text:
+            runs = _runs(file.name, lines_of(text))
         found = tables.batches(file.name, tables.job_of(file.name, settings), runs, settings)
     except BadInput as error:
         yield refusal(error)
@@ -88,6 +90,8 @@ def _rows(name: str, lines: Iterable[str]) -> Iterator[tuple[str, Header, dict[s
     """Several extracts may follow one another, each with its header."""
     header = None
     for number, line in enumerate(lines, 1):
+        if number > MAX_LINES:
+            raise BadInput(name, f"it has over {MAX_LINES:,} lines", "Give the .h5 file, or extract each step alone.")
         if separator := _separator_of_header(line):
             header = _header(name, number, line, separator)
         elif header and not line.startswith("#") and any(cells := _cells(line, header.separator)):

@@ -114,6 +114,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise WrongUsage(path, f"cannot read it ({error.strerror})", "Name a readable TOML file.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise WrongUsage(path, f"it is not valid TOML ({error})", "Correct that line, and save as UTF-8.") from error
+    except (RecursionError, ValueError):
+        raise WrongUsage(path, "a value is nested too deep or has too many digits", "Correct that value.") from None
 
 
 def _convert(place: str, value: object, wanted: Any) -> Any:
@@ -126,5 +128,6 @@ def _convert(place: str, value: object, wanted: Any) -> Any:
             is_json = value.lstrip().startswith(("[", "{"))
             value = msgspec.json.decode(value) if is_json else [item.strip() for item in value.split(",")]
         return msgspec.convert(value, wanted, strict=False, dec_hook=lambda _, path: Path(path).expanduser())
-    except msgspec.DecodeError as error:
+    # A RuntimeError is JSON that is nested too deep, or the ~ of a user who does not exist.
+    except (msgspec.DecodeError, RuntimeError, UnicodeError) as error:
         raise WrongUsage(place, str(error), "Correct it; docs/settings.md describes each setting.") from error

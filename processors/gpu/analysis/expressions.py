@@ -63,6 +63,8 @@ def parse(formula: str) -> Node:
         return _convert(ast.parse(source, mode="eval").body, 0)
     except SyntaxError as error:
         raise BadFormula(f"not a formula ({error.msg})") from None
+    except UnicodeError:
+        raise BadFormula("the formula is not valid Unicode") from None
     except (RecursionError, MemoryError, OverflowError):
         raise BadFormula("the formula is too large") from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from batchscope.schemas.ads import MAX_NAME_LENGTH
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, job_fault
 
 Kind = Literal["queue", "accounting", "some jobs", "nodes"]
@@ -14,7 +15,7 @@ MAX_TEXT_LENGTH = 500
 MAX_LIST_LENGTH = 8000
 _NOTHING = {"", "N/A", "n/a", "(null)", "None", "NONE", "Unknown", "None assigned"}
 _SIZE = re.compile(r"([\d.]+)([KMGTP]?)[nc]?")
-_INDICES = re.compile(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?")
+_INDICES = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 # The queue shows a passing flag in place of the state. In sacct, "requeued" and "resizing" end a run.
 _QUEUE_STATES = {
     **dict.fromkeys(("requeued", "requeue_hold", "requeue_fed", "special_exit", "resv_del_hold"), "pending"),
@@ -50,7 +51,10 @@ def moment(value: str | None) -> int | None:
     """Unix seconds, or Slurm's default format, which is in the local time zone."""
     if value is None:
         return None
-    return (int(value) if value.isdecimal() else int(datetime.fromisoformat(value).timestamp())) or None
+    try:
+        return (int(value) if value.isdecimal() else int(datetime.fromisoformat(value).timestamp())) or None
+    except ValueError:
+        raise ValueError(f"{value[:40]!r} is not a time in Unix seconds or ISO 8601") from None
 
 
 def size(value: str, plain_unit: int = MIB) -> float:
@@ -94,7 +98,7 @@ def allocate(job: SlurmJob, requested: dict[str, str], allocated: dict[str, str]
 def elements(array_tasks: str | None) -> int:
     """How many jobs a record stands for: 5 for "1-5%2", and 3 for "0-4:2"."""
     spans = _INDICES.findall((array_tasks or "").partition("%")[0])
-    return sum((int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in spans) or 1
+    return sum(abs(int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in spans) or 1
 
 
 def settled(job: SlurmJob) -> SlurmJob:
@@ -122,7 +126,15 @@ def settled(job: SlurmJob) -> SlurmJob:
     return job
 
 
-def node_state(words: list[str]) -> str:
+def node(state_words: list[str], cpus: float) -> Node:
+    """Raises ValueError."""
+    state = _node_state(state_words)
+    if not 0 < len(state) <= MAX_NAME_LENGTH or not 0 <= cpus < 2**32:
+        raise ValueError("a node lacks its state or its number of CPUs")
+    return Node(state, cpus)
+
+
+def _node_state(words: list[str]) -> str:
     """One word for a base state and its flags, as sinfo shows it."""
     base, *flags = (word.lower().rstrip("*~#!%$@^-+") for word in words)
     if "drain" in flags:

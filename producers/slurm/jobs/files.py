@@ -2,24 +2,32 @@
 
 from pathlib import Path
 
+from batchscope.producers.condor.damage import BLOCK_CHARACTERS, Damaged
+from batchscope.producers.condor.inputs import Input, text_of
 from batchscope.producers.slurm.jobs import counts, json_format, listings, text_format
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Source
 
+# A listing is parsed whole.
+MAX_CHARACTERS = 1_000_000_000
+
 
 def recognises(head: bytes) -> bool:
-    content = listings.decode(head)
+    content = text_of(head).lstrip()
     return json_format.recognises(content) or text_format.recognises(content)
 
 
 def read(path: Path, settings: Settings) -> Source:
     try:
-        listing = listings.parse(path.read_bytes(), path)
+        listing = listings.parse(_content(path), path)
         modified_at = int(path.stat().st_mtime)
     except OSError as error:
         yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
+        return
+    except Damaged as error:
+        yield refusal(BadInput(path, str(error), "Save the command's output again."))
         return
     except BadInput as error:
         yield refusal(error)
@@ -30,3 +38,14 @@ def read(path: Path, settings: Settings) -> Source:
     yield from listings.records(listing, path, settings.cluster, seen_at)
     if listing.kind in ("queue", "nodes"):
         yield from counts.batches(*counts.count(listing), settings.cluster, seen_at)
+
+
+def _content(path: Path) -> str:
+    """It is measured first, since a small gzip file can unpack to more than there is memory."""
+    with Input(path).text() as text:
+        size = 0
+        while block := text.read(BLOCK_CHARACTERS):
+            if (size := size + len(block)) > MAX_CHARACTERS:
+                raise BadInput(path, f"it has over {MAX_CHARACTERS:,} characters", "Save it as text, or in parts.")
+    with Input(path).text() as text:
+        return text.read()

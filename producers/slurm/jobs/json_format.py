@@ -7,6 +7,7 @@ import msgspec
 
 from batchscope.producers.slurm.jobs import facts
 from batchscope.producers.slurm.jobs.facts import Kind, Listing, Node
+from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.slurm_jobs import SlurmJob
 
 _START = re.compile(r'\{\s*"(meta|jobs|nodes|sinfo)"\s*:')
@@ -32,7 +33,7 @@ def parse(content: str) -> Listing:
     if key is None:
         raise ValueError("it lists neither jobs nor nodes")
     listing = Listing(_kind_of_jobs(whole) if key == "jobs" else "nodes")
-    if isinstance(time := _at(whole, "last_update"), int) and time > 0:
+    if isinstance(time := _at(whole, "last_update"), int) and 0 < time < MAX_TIME:
         listing.time = time
     for number, entry in enumerate(whole[key], 1):
         try:
@@ -147,9 +148,9 @@ def _tres(items: list[dict[str, Any]] | None) -> dict[str, str]:
 
 def _nodes(entry: dict[str, Any]) -> dict[str, Node]:
     if "name" in entry:
-        state = facts.node_state(_words(entry["state"]) + (entry.get("state_flags") or []))
-        return {str(entry["name"]): Node(state, int(entry["cpus"]))}
+        state = _words(entry["state"]) + (entry.get("state_flags") or [])
+        return {str(entry["name"]): facts.node(state, int(entry["cpus"]))}
     # Later releases group the nodes of one partition and state.
     names = entry["nodes"]["nodes"]
-    state = facts.node_state(_words(entry["node"]["state"]))
-    return {str(name): Node(state, int(entry["cpus"]["total"]) / len(names)) for name in names}
+    state = _words(entry["node"]["state"])
+    return {str(name): facts.node(state, int(entry["cpus"]["total"]) / len(names)) for name in names}

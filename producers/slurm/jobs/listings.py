@@ -13,13 +13,9 @@ FIX = "docs/slurm-jobs.md gives the commands whose output can be read."
 MAX_BATCH_CHARACTERS = 200_000
 
 
-def decode(output: bytes) -> str:
-    return output.decode("utf-8-sig", errors="replace").lstrip()
-
-
-def parse(output: bytes, place: object) -> Listing:
+def parse(output: bytes | str, place: object) -> Listing:
     """Raises BadInput if none of it can be used."""
-    content = decode(output)
+    content = (output if isinstance(output, str) else output.decode("utf-8-sig", errors="replace")).lstrip()
     try:
         if content.startswith("{"):
             return json_format.parse(content)

@@ -24,6 +24,7 @@ _SYNONYMS = {
     **dict.fromkeys(("tres", "tresalloc"), "alloctres"),
     **dict.fromkeys(("minmemorynode", "minmemorycpu", "reqmem"), "minmemory"),
 }
+_HEAD_LINES = 20
 _SCONTROL_START = re.compile(r"JobId=\d+ .*JobName=|NodeName=\S+ .*CoresPerSocket=\d+\s+CPUAlloc=")
 _SCONTROL_RECORD = re.compile(r"^(?=JobId=|NodeName=)", re.MULTILINE)
 _SCONTROL_KEY = re.compile(r"(?:^|\s)([A-Z][\w:/]*)=")
@@ -31,9 +32,15 @@ _SCONTROL_NAME = re.compile(r"JobName=(.*?)\s+(?=(?:SLUID=\S+\s+)?UserId=)")
 
 
 def recognises(head: str) -> bool:
-    columns = _columns(head.partition("\n")[0])
-    is_table = "state" in columns and bool({"jobid", "jobidraw"} & columns.keys() or "nodelist" in columns)
+    """True also for a table that a spreadsheet has saved, so that `parse` can say what is wrong with it."""
+    lines = head.splitlines()[:_HEAD_LINES]
+    is_table = any(_is_header(re.sub("[,;\t]", "|", line.replace('"', ""))) for line in lines)
     return is_table or bool(_SCONTROL_START.match(head))
+
+
+def _is_header(line: str) -> bool:
+    columns = _columns(line)
+    return "state" in columns and bool({"jobid", "jobidraw", "nodelist"} & columns.keys())
 
 
 def parse(content: str) -> Listing:
@@ -41,6 +48,8 @@ def parse(content: str) -> Listing:
     if _SCONTROL_START.match(content):
         return _listing(Listing("some jobs" if content.startswith("JobId") else "nodes"), _scontrol_rows(content))
     header, *lines = content.split("\n")
+    if not _is_header(header):
+        raise ValueError("its first line is not a header with | between the names, and no quotes")
     columns = _columns(header)
     if not {"jobid", "jobidraw"} & columns.keys():
         if "cpus" not in columns:
@@ -49,7 +58,8 @@ def parse(content: str) -> Listing:
     elif not {"submit", "start"} & columns.keys():
         raise ValueError("it has neither a submit time nor a start time, which tell a job's runs apart")
     else:
-        listing = Listing("queue" if "JOBID" in header else "accounting")
+        # sacct calls these Submit and Start.
+        listing = Listing("queue" if re.search("(submit|start)_?time", header, re.IGNORECASE) else "accounting")
     return _listing(listing, _table_rows(columns, header.count("|") + 1, lines))
 
 
@@ -73,7 +83,7 @@ def _table_rows(columns: dict[str, int], width: int, lines: list[str]) -> Iterat
         if name is not None and len(cells) > width:
             span = slice(name, name + len(cells) - width + 1)
             cells[span] = ["|".join(cells[span])]
-        yield number, {column: cells[index] for column, index in columns.items()} if len(cells) == width else None
+        yield number, {key: cells[index].strip() for key, index in columns.items()} if len(cells) == width else None
 
 
 def _scontrol_rows(content: str) -> Iterator[tuple[int, Row | None]]:
@@ -105,6 +115,8 @@ def _listing(listing: Listing, rows: Iterable[tuple[int, Row | None]]) -> Listin
             if is_step:
                 if earlier:
                     _add_step(earlier, row)
+                elif not listing.faults:
+                    raise ValueError("its id is that of a step, and no line of that job comes before it")
                 continue
             job = _job(job_id, row, accounted=listing.kind == "accounting")
             # `squeue -r` gives a line to each waiting element, all with one id.
@@ -123,7 +135,7 @@ def _add_node(listing: Listing, row: Row) -> None:
     name = row["nodelist"].strip()
     if "[" in name or "," in name:
         raise ValueError("it lists several nodes, as sinfo does without -N")
-    listing.nodes[name] = Node(facts.node_state(row["state"].strip().split("+")), int(row["cpus"]))
+    listing.nodes[name] = facts.node(row["state"].strip().split("+"), facts.size(row["cpus"].strip(), 1))
 
 
 def _add_step(job: SlurmJob, row: Row) -> None:
