@@ -90,17 +90,24 @@ class ClassAd:
         """An ad of this attribute and all it may refer to. It parses far faster than the whole, and often repeats."""
         sources: dict[str, str] = {}
         wanted = [name]
+        # An ad in a file is evaluated as of when it was written.
+        clock = self._clock()
         while wanted:
             word = wanted.pop()
             if word in self._spellings and word not in sources:
-                # An ad in a file is evaluated as of when it was written.
-                sources[word] = _source(self.attributes[self._spellings[word]], self._clock())
-                wanted += _WORD.findall(sources[word].lower())
+                value = self.attributes[self._spellings[word]]
+                if type(value) is int:
+                    sources[word] = str(value)
+                else:
+                    sources[word], words = (_cached_with_words if type(value) is str else _with_words)(value, clock)
+                    wanted += words
         # Until htcondor2 is imported, the ClassAd library does not know MY.
-        return "[my = self; " + "; ".join(f"{word} = {source}" for word, source in sources.items()) + "]"
+        return "[my = self; " + "; ".join(map(" = ".join, sources.items())) + "]"
 
     def _clock(self) -> str:
-        return next((name for name in ("servertime", "mycurrenttime") if name in self._spellings), "time()")
+        if "servertime" in self._spellings:
+            return "servertime"
+        return "mycurrenttime" if "mycurrenttime" in self._spellings else "time()"
 
 
 @lru_cache(maxsize=512)
@@ -119,6 +126,16 @@ def _source(value: Any, clock: str) -> str:
     if isinstance(value, dict):
         return "[" + "; ".join(f"'{name}' = {_source(item, clock)}" for name, item in value.items()) + "]"
     return "undefined" if value is None else str(value)
+
+
+def _with_words(value: Any, clock: str) -> tuple[str, list[str]]:
+    """The value's source, and each word in it that may name an attribute."""
+    source = _source(value, clock)
+    return source, _WORD.findall(source.lower())
+
+
+# Nearly every job has HTCondor's default expressions for its requests.
+_cached_with_words = lru_cache(maxsize=256)(_with_words)
 
 
 @lru_cache(maxsize=1024)

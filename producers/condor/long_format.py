@@ -4,16 +4,20 @@ import logging
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import compress
+from operator import ne
 from typing import IO, Any, TextIO
 
 import msgspec
 
 from batchscope.producers.condor.classads import Attributes
-from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.damage import MAX_AD_CHARACTERS, Damaged
 from batchscope.producers.condor.syntax import OLD
 
 log = logging.getLogger(__name__)
 
+# The memory for much larger blocks goes back to the system each time, and faulting it in again is slow.
+BLOCK_CHARACTERS = 1 << 15
 # condor_q's "-- Schedd: ..." and the "*** Offset = ..." of a history file.
 _BANNERS = ("-- ", "***")
 _END_OF_AD = re.compile(r"\n(?![A-Z])(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
@@ -43,12 +47,18 @@ def ads(text: TextIO) -> Iterator[Attributes]:
     # `rest` starts with the line break before line `number`.
     rest, number, has_banners = "\n", 1, False
     previous: Attributes = {}
-    while block := text.read(BLOCK_CHARACTERS):
+    previous_lines: list[str] = []
+    while block := text.read(_next_block(rest)):
         *pieces, rest = _END_OF_AD.split(rest + block)
         for body, ending in zip(pieces[::2], pieces[1::2], strict=True):
-            if body:
-                has_banners = ending.startswith("***")
-                yield (previous := _record(body, ending) if has_banners else _printed_ad(body, number))
+            if body and (has_banners := ending.startswith("***")):
+                previous, previous_lines = _record(body, ending), []
+                yield previous
+            elif body:
+                lines = body.split("\n")[1:]
+                previous = _as_change(lines, previous_lines, previous) or _printed_ad(body, number)
+                previous_lines = lines
+                yield previous
             number += body.count("\n") + 1
         if len(rest) > MAX_AD_CHARACTERS:
             raise Damaged(f"the ad at line {number} has over {MAX_AD_CHARACTERS:,} characters")
@@ -71,7 +81,7 @@ def banner_ads(file: IO[bytes]) -> Iterator[tuple[Attributes, str, int]]:
     """
     # `rest` starts with the line break at `offset`.
     rest, offset, oversized = b"\n", file.tell() - 1, False
-    while block := file.read(BLOCK_CHARACTERS):
+    while block := file.read(_next_block(rest)):
         rest += block
         start = 0
         for found in _END_OF_RECORD.finditer(rest):
@@ -87,6 +97,11 @@ def banner_ads(file: IO[bytes]) -> Iterator[tuple[Attributes, str, int]]:
         rest, offset = rest[start:], offset + start
 
 
+def _next_block(unfinished: str | bytes) -> int:
+    """An unfinished ad is searched again with each block, so a huge one gets larger blocks."""
+    return BLOCK_CHARACTERS + len(unfinished) // 16
+
+
 def _printed_ad(body: str, first_number: int) -> Attributes:
     if ad := _by_way_of_json(body):
         return ad
@@ -94,6 +109,18 @@ def _printed_ad(body: str, first_number: int) -> Attributes:
     if None in found:
         raise Damaged(f"line {first_number + found.index(None)} is not of the form Name = value")
     return dict(filter(None, found))
+
+
+def _as_change(lines: list[str], previous_lines: list[str], previous: Attributes) -> Attributes | None:
+    """A queue lists a cluster's jobs together, and they differ in a few values. None if the names differ too."""
+    if not len(lines) == len(previous_lines) == len(previous):
+        return None
+    differs = list(map(ne, lines, previous_lines))
+    changed = list(compress(lines, differs))
+    changes = _by_way_of_json("\n" + "\n".join(changed))
+    if not changes or list(changes) != list(compress(previous, differs)):
+        return None
+    return previous | changes
 
 
 def _record(body: str, banner: str) -> Attributes:

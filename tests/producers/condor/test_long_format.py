@@ -70,3 +70,23 @@ def test_spacing_changes_no_value(source, around):
         list(long_format.ads(io.StringIO(f"A{equals}{around % source}\nB = 1\n***\n"))) for equals in (" = ", "=")
     )
     assert repr(fast) == repr(plain)
+
+
+LINES = st.tuples(st.sampled_from("ABC"), st.sampled_from([" = ", "="]), st.sampled_from(["1", "1.0", '"x"', "A + 1"]))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(LINES.map("".join), min_size=2, max_size=3), min_size=2, max_size=8))
+def test_an_ad_reads_the_same_whatever_came_before_it(ads):
+    texts = ["\n".join(lines) + "\n\n" for lines in ads]
+    alone = [ad for text in texts for ad in long_format.ads(io.StringIO(text))]
+    assert repr(list(long_format.ads(io.StringIO("".join(texts))))) == repr(alone)
+
+
+def test_a_job_keeps_nothing_that_only_the_one_before_it_had():
+    text = 'Id = 0\nHost = "a"\nCpus = 2\n\nId = 1\nHost = "a"\nCpus = 2\n\nId = 2\nHeld = true\nCpus = 2\n\n'
+    assert list(long_format.ads(io.StringIO(text))) == [
+        {"Id": 0, "Host": "a", "Cpus": 2},
+        {"Id": 1, "Host": "a", "Cpus": 2},
+        {"Id": 2, "Held": True, "Cpus": 2},
+    ]
