@@ -32,7 +32,7 @@ LAUNCH_SIZES = {
 }
 _COLUMNS = {old.lower(): name for name, olds in (SPELLINGS | LAUNCH_SIZES).items() for old in (name, *olds)}
 _COLUMNS |= {f"{level}_accum".lower(): f"{level}/{LEVEL_TOTAL}" for level in LEVELS}
-# Formulas spell these in capitals, but for a reduction at the end. Derived counters, such as FetchSize, stay as written.
+# Formulas spell these in capitals, but for a reduction at the end. Derived ones, such as FetchSize, stay as written.
 _HARDWARE_COUNTER = re.compile(
     r"((?:CP[CF]|GRBM|SPI|SQC?|T[AD]|TC[ACP])_.*?)(_(?:sum|avr|min|max))?", re.IGNORECASE | re.ASCII
 )

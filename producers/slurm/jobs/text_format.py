@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from batchscope.producers.slurm.jobs import facts
-from batchscope.producers.slurm.jobs.facts import Listing, Node
+from batchscope.producers.slurm.jobs.facts import Listing
 from batchscope.schemas.slurm_jobs import SlurmJob
 
 Row = dict[str, str]
