@@ -67,7 +67,7 @@ def _record_script(section: Literal["jobs", "slots"], script: str) -> Callable[.
         pump([records.polls(once=once)], Printer(records), settings.publish_seconds)
         options.finish(service=not once)
 
-    command.__doc__ = f"Print a pool's {section} as JSON lines, like Fifemon's {script}."
+    command.__doc__ = f"Print {section} as JSON lines, like Fifemon's {script}."
     return command
 
 
