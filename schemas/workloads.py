@@ -171,8 +171,9 @@ def fault(event: WorkloadEvent) -> str | None:
         if not value or "/" in value or not value.isprintable():
             return f"the {label} {value!r} is empty, or has a slash or an unprintable character"
     instance = event.chunk.instance if event.chunk else ""
-    if max(len(label.encode()) for label in (event.team, event.name, event.job, instance)) > MAX_LABEL_BYTES:
-        return f"the team, name, job or host is longer than {MAX_LABEL_BYTES} bytes"
+    labels = (event.team, event.name, event.cluster, event.job, event.content_hash, instance)
+    if max(len(label.encode()) for label in labels) > MAX_LABEL_BYTES:
+        return f"the team, name, cluster, job, hash or host is longer than {MAX_LABEL_BYTES} bytes"
     if not 0 < event.sent_us < MAX_NANOSECONDS // 1000:
         return "the sending time is before 1970 or after 2105"
     if event.removal:

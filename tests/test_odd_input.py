@@ -18,7 +18,7 @@ from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from tests.support.condor import only
 from tests.support.flow import flow
 from tests.support.processes import batchscope
-from tests.support.rocm import write_workload
+from tests.support.rocm import events_of, write_workload
 
 SACCT = "JobIDRaw|JobID|User|State|Submit\n8|7_1|zoë|RUNNING|1700000000\n"
 SQUEUE = "JOBID|ARRAY_TASK_ID|STATE|SUBMIT_TIME\n{}|{}|PENDING|1700000000\n"
@@ -94,6 +94,13 @@ def test_an_odd_setting_is_wrong_usage(tmp_path, line):
 def test_half_a_character_is_no_formula():
     with pytest.raises(expressions.BadFormula):
         expressions.parse("A\udc9f")
+
+
+def test_a_cluster_name_that_would_overfill_the_results_is_refused(tmp_path):
+    event, _ = events_of(write_workload(tmp_path, [("k", 0, 1, 2)]))
+    event.cluster = "x" * 999_000
+    with pytest.raises(BadInput, match="longer than 200 bytes"):
+        codec.decode(topics.WORKLOADS, codec.encode(event), "here")
 
 
 def test_any_refusal_can_be_sent():
