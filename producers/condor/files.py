@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -23,12 +23,14 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, SECTIONS, SLOTS
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
-from batchscope.schemas.stream import Source
+from batchscope.schemas.stream import Idle, Source
 
 log = logging.getLogger(__name__)
 
 # Each has `recognises(head)` and `ads(text)`.
 FORMATS = (json_format, new_format, xml_format, long_format)
+
+ADS_PER_TURN = 10_000
 
 _HOW_TO_WRITE = "Give the whole output of condor_q, condor_status or condor_history, with -long, -json or -xml."
 _JOBS_AND_SLOTS = ("Job", "Machine", "Slot")
@@ -70,7 +72,7 @@ def read(inputs: Sequence[Path | Input], settings: Settings) -> Source:
                 if is_history:
                     yield from records.batches(cast("Iterator[_Finished]", ads), settings)
                 else:
-                    spool.write(spooled, _first_of_each(cast("Iterator[spool.Placed]", ads), seen))
+                    yield from _spool(spooled, _first_of_each(cast("Iterator[spool.Placed]", ads), seen))
             if contents.error:
                 seen.rollback()
                 spooled.truncate(spooled.seek(start))
@@ -81,6 +83,14 @@ def read(inputs: Sequence[Path | Input], settings: Settings) -> Source:
                 yield refusal(BadInput(contents.name, f"left out {_counted(contents.incomplete)}", _HOW_TO_WRITE))
         yield from _tell_of_unused(files)
         yield from _poll(files, spooled, settings)
+
+
+def _spool(spooled: IO[bytes], ads: Iterator[spool.Placed]) -> Source:
+    """A large queue takes minutes and sends nothing meanwhile, so the process gets turns in which to stop."""
+    for turn, first in enumerate(ads):
+        if turn:
+            yield Idle(0)
+        spool.write(spooled, chain([first], islice(ads, ADS_PER_TURN - 1)))
 
 
 def _poll(files: list[_Contents], spooled: IO[bytes], settings: Settings) -> Source:

@@ -14,6 +14,7 @@ from batchscope.schemas import codec, topics
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.history import HistoryBatch
+from batchscope.schemas.stream import Idle
 from tests.support.condor import ads_in, only
 
 SAMPLES = Path(batchscope.__file__).parent / "samples/condor"
@@ -290,3 +291,10 @@ def test_a_queue_with_times_in_milliseconds_is_told_so(tmp_path):
     (tmp_path / "queue.json").write_text(json.dumps([job]))
     [letter] = read(tmp_path / "queue.json")
     assert "1 queued jobs without a ServerTime in Unix seconds" in letter.reason
+
+
+def test_a_long_queue_gives_the_process_turns_in_which_to_stop(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "ADS_PER_TURN", 2)
+    items = read(queue_file(tmp_path, *["JobStatus = 1"] * 5))
+    assert items[:2] == only(Idle, items) == [Idle(0), Idle(0)]
+    assert [ad.id for ad in ads_in(items)] == [f"1.{number}@unknown" for number in range(5)]
