@@ -1,6 +1,6 @@
 """CPU and memory of one poll of whole job ads: producer, Kafka, worker, Graphite, and documents ready to be sent.
 
-The queue is a file as `condor_q -long` prints it. BENCH_JOBS sets its size, and a million takes 4 GB of disk. It is
+The queue is a file as `condor_q -long` prints it. BENCH_JOBS sets its size, and a million takes 3 GB of disk. It is
 a first poll, so every job's document is made. The servers' own CPU is not counted. TEST_KAFKA and TEST_GRAPHITE name
 servers that are already running.
 """
@@ -10,15 +10,14 @@ import os
 import random
 import re
 import signal
-import subprocess
 import sys
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import httpx
 from confluent_kafka.admin import AdminClient
@@ -34,7 +33,8 @@ from batchscope.schemas import documents, topics
 from batchscope.schemas.collections.condor import JOBS
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Collection, Document, Store
-from benchmarks.measure import Figure, Usage, usage_of
+from benchmarks import services
+from benchmarks.measure import Figure, usage_of
 from deploy.local import Graphite, GraphiteAddress, Kafka
 
 GOAL_JOBS = 1_000_000
@@ -43,8 +43,12 @@ FEW_JOBS = 1000
 USERS = 500
 RUNNING_SHARE = 0.3
 QUEUE = Path(batchscope.__file__).parent / "samples/condor/queue.long"
-BATCHSCOPE = [sys.executable, "-m", "batchscope"]
 _STATUSES = {"1": "idle", "2": "running"}
+
+
+class _Used(NamedTuple):
+    cpu_seconds: float
+    peak_megabytes: float
 
 
 def figures(scratch: Path) -> Iterator[Figure]:
@@ -61,12 +65,12 @@ def figures(scratch: Path) -> Iterator[Figure]:
                 seconds[name] += (seconds[name] - few.cpu_seconds) / (jobs - FEW_JOBS) * (GOAL_JOBS - jobs)
     for name, usage in used.items():
         yield Figure(f"{work}: {name}", seconds[name], "CPU seconds")
-        yield Figure(f"{jobs:,} whole job ads: peak memory of {name}", usage.peak_bytes / 1e6, "MB", goal=1000)
+        yield Figure(f"{jobs:,} whole job ads: peak memory of {name}", usage.peak_megabytes, "MB", goal=1000)
     yield Figure(f"{work}: to Graphite and to ready documents", sum(seconds.values()), "CPU seconds", goal=200)
 
 
-def _poll(jobs: int, scratch: Path, kafka: str, graphite: GraphiteAddress) -> dict[str, Usage]:
-    """What each process used, from its start to its end."""
+def _poll(jobs: int, scratch: Path, kafka: str, graphite: GraphiteAddress) -> dict[str, _Used]:
+    """What each process used, from its start until the poll has arrived."""
     name, now = f"bench{uuid.uuid4().hex[:12]}", int(time.time())
     queue = scratch / f"{name}.long"
     expected = _write_queue(queue, jobs, now)
@@ -74,58 +78,31 @@ def _poll(jobs: int, scratch: Path, kafka: str, graphite: GraphiteAddress) -> di
     env = {f"BATCHSCOPE_{key.upper()}": value for key, value in named.items()}
     settings = Settings(kafka=kafka, prefix=name)
     commands = {
-        "process": [*BATCHSCOPE, "process", "--data", str(scratch / f"{name}-worker")],
-        "consume graphite": [*BATCHSCOPE, "consume", "graphite"],
+        "process": services.batchscope("process"),
+        "consume graphite": services.batchscope("consume", "graphite"),
         "documents": [sys.executable, "-m", __name__, kafka, name],
     }
+    env["PYTHONPATH"] = str(Path(__file__).parent.parent)
     with ExitStack() as stack:
         stack.callback(_delete_topics, settings)
-        services = {
-            stage: stack.enter_context(closing(_Service(command, env, scratch / f"{name}-{stage}.log")))
+        started = {
+            stage: stack.enter_context(services.running(command, scratch / name / stage, env))
             for stage, command in commands.items()
         }
-        used = {"produce": usage_of([*BATCHSCOPE, "produce", "condor", queue, "--data", scratch / name], env)}
-        _wait(lambda: _has_read(settings, "documents", topics.ADS), services)
-        _wait(lambda: _in_graphite(graphite, name, now) == expected, services)
-        _wait(lambda: _has_read(settings, "graphite", topics.STATISTICS, topics.POOL_POINTS), services)
-        used |= {stage: service.stop() for stage, service in services.items()}
-    assert json.loads(used["documents"].stdout) == expected, f"{used['documents'].stdout} documents of {expected}"
+        producer = usage_of(services.batchscope("produce", "condor", str(queue)), env, cwd=scratch / name)
+        for is_done in (
+            lambda: _has_read(settings, "documents", topics.ADS),
+            lambda: _in_graphite(graphite, name, now) == expected,
+            lambda: _has_read(settings, "graphite", topics.STATISTICS, topics.POOL_POINTS),
+        ):
+            services.wait_until(is_done, *started.values())
+        used = {"produce": _Used(producer.cpu_seconds, producer.peak_bytes / 1e6)}
+        used |= {stage: _Used(each.cpu_seconds(), each.peak_megabytes()) for stage, each in started.items()}
+        started["documents"].process.terminate()
+        started["documents"].process.wait(60)
+    made = json.loads(started["documents"].log.read_text().splitlines()[-1])
+    assert made == expected, f"documents of {made} from ads of {expected}"
     return used
-
-
-class _Service:
-    def __init__(self, command: Sequence[str], env: dict[str, str], log: Path) -> None:
-        self._log = log
-        with log.open("w") as errors:
-            root = Path(__file__).parent.parent
-            self._process = subprocess.Popen(
-                command, env=os.environ | env, cwd=root, stdout=subprocess.PIPE, stderr=errors
-            )
-
-    def check(self) -> None:
-        assert self._process.poll() is None, self._log.read_text()
-
-    def stop(self) -> Usage:
-        assert self._process.stdout is not None
-        self._process.terminate()
-        output = self._process.stdout.read()
-        _, status, used = os.wait4(self._process.pid, 0)
-        self._process.returncode = os.waitstatus_to_exitcode(status)
-        assert self._process.returncode == 0, self._log.read_text()
-        return Usage(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024, output.decode())
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.communicate()
-
-
-def _wait(is_done: Callable[[], bool], services: dict[str, _Service]) -> None:
-    deadline = time.monotonic() + 900
-    while not is_done():
-        assert time.monotonic() < deadline, "the poll did not arrive whole"
-        for service in services.values():
-            service.check()
-        time.sleep(1)
 
 
 def _has_read(settings: Settings, group: str, *subscribed: topics.Topic) -> bool:
