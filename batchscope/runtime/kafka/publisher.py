@@ -43,6 +43,8 @@ class Publisher:
                 **client.config(settings),
                 # Retries then keep their order and add no copies.
                 "enable.idempotence": True,
+                # If a partition's new leader refuses a first batch and takes the second, both count as delivered.
+                "max.in.flight": 1,
                 "message.timeout.ms": 0,
                 "compression.type": "zstd",
                 "compression.level": 1,
