@@ -1,6 +1,7 @@
 """Has Faust deliver messages by the bundle. Its cost for each delivery is more than that of folding a small message."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,8 @@ class Bundle(ConsumerMessage):
 
 
 class BundlingConsumer(aiokafka.Consumer):
+    # Among Faust's loggers, which are kept quiet.
+    logger = logging.getLogger("faust.bundling")
     _has_backlog = False
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
