@@ -1,7 +1,7 @@
 """A site in real time: the worker and both consumers at their default settings, with real servers behind them.
 
-The servers share this machine, and its carbon cannot hold the 600,000 series of the large site. There it reads
-every point and drops nearly all, and the delay to Graphite is measured on a small site.
+The servers share this machine, and one carbon cannot take the large site's 60,000 points a second. There a socket
+that discards them takes its place, and the delay to Graphite is measured on a small site, with the real one.
 """
 
 import json
@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
@@ -25,6 +26,7 @@ from benchmarks.measure import Figure
 from benchmarks.sample_input import HOST_METRICS, HOST_PERIOD, host_sample, random_values
 from benchmarks.services import Broker, Service, batchscope, running, wait_until
 from deploy.local import Graphite, Kafka, OpenSearch
+from deploy.local.network import HOST
 
 LARGE_NODES, LARGE_SECONDS = 10_000, 180
 SMALL_NODES, SMALL_SECONDS = 100, 60
@@ -60,20 +62,37 @@ class Site:
 
 def figures(scratch: Path) -> Iterator[Figure]:
     with Kafka(quick_start=False) as kafka, OpenSearch(heap_mb=1024, quick_start=False) as search:
-        with Graphite(["MAX_CREATES_PER_MINUTE = 1"]) as graphite, ExitStack() as stack:
-            site = _start(stack, scratch, LARGE_NODES, kafka, search, graphite)
-            yield from _large(site, search)
-        with Graphite() as graphite, ExitStack() as stack:
-            site = _start(stack, scratch, SMALL_NODES, kafka, search, graphite)
-            looks = {"OpenSearch": _in_opensearch(search, site), "Graphite": _in_graphite(graphite)}
-            yield from _delays(site, SMALL_SECONDS, looks, lambda: None)
+        servers = kafka.variables() | search.variables()
+        yield from _large_site(scratch, servers, search)
+        yield from _small_site(scratch, servers, search)
 
 
-def _start(stack: ExitStack, scratch: Path, nodes: int, kafka: Kafka, search: OpenSearch, graphite: Graphite) -> Site:
+class Discarding(BaseRequestHandler):
+    def handle(self) -> None:
+        while self.request.recv(2**20):
+            pass
+
+
+def _large_site(scratch: Path, servers: dict[str, str], search: OpenSearch) -> Iterator[Figure]:
+    with ThreadingTCPServer((HOST, 0), Discarding) as receiver, ExitStack() as stack:
+        threading.Thread(target=receiver.serve_forever).start()
+        stack.callback(receiver.shutdown)
+        graphite = {"BATCHSCOPE_GRAPHITE": f"{HOST}:{receiver.server_address[1]}"}
+        yield from _load(_start(stack, scratch, LARGE_NODES, servers | graphite), search)
+
+
+def _small_site(scratch: Path, servers: dict[str, str], search: OpenSearch) -> Iterator[Figure]:
+    with Graphite() as graphite, ExitStack() as stack:
+        site = _start(stack, scratch, SMALL_NODES, servers | graphite.variables())
+        looks = {"OpenSearch": _in_opensearch(search, site), "Graphite": _in_graphite(graphite)}
+        yield from _delays(site, SMALL_SECONDS, looks, lambda: None)
+
+
+def _start(stack: ExitStack, scratch: Path, nodes: int, servers: dict[str, str]) -> Site:
     """Start-up ends with a sample of every node, so that indices and files exist."""
     prefix = f"site{nodes}"
-    broker = Broker(Settings(kafka=kafka.bootstrap, prefix=prefix))
-    variables = kafka.variables() | search.variables() | graphite.variables() | {"BATCHSCOPE_PREFIX": prefix}
+    broker = Broker(Settings(kafka=servers["BATCHSCOPE_KAFKA"], prefix=prefix))
+    variables = servers | {"BATCHSCOPE_PREFIX": prefix}
     commands = {"worker": batchscope("process")}
     commands |= {f"{sink} consumer": batchscope("consume", sink) for sink in ("elasticsearch", "graphite")}
     services = {
@@ -87,7 +106,7 @@ def _start(stack: ExitStack, scratch: Path, nodes: int, kafka: Kafka, search: Op
     return site
 
 
-def _large(site: Site, search: OpenSearch) -> Iterator[Figure]:
+def _load(site: Site, search: OpenSearch) -> Iterator[Figure]:
     memory: dict[str, list[float]] = {name: [] for name in site.services}
 
     def note_memory() -> None:
@@ -177,7 +196,7 @@ def _in_graphite(graphite: Graphite) -> Look:
 
 
 def _check_totals(search: OpenSearch, site: Site, samples: int) -> None:
-    _ask(Request(f"{search.url}/_refresh", method="POST"))
+    _ask(Request(f"{search.url}/{site.broker.settings.prefix}-statistics-*/_refresh", method="POST"))
     total = {"samples": {"sum": {"field": f"metrics.host.{METRIC}.count"}}}
     reply = _search(search, site, {"size": 0, "aggs": {"levels": {"terms": {"field": "level"}, "aggs": total}}})
     found = [bucket["samples"]["value"] for bucket in reply["aggregations"]["levels"]["buckets"]]

@@ -54,8 +54,8 @@ def _profiles(broker: Broker, scratch: Path, start: int) -> Iterator[Figure]:
             broker.wait_for_worker(worker)
             used[cluster] = worker.cpu_seconds() - before
         peak = worker.peak_megabytes()
-    for cluster in ("small", "large"):
-        _check_ours(broker, cluster, "task", TASK_METRICS, start, _statistics(inputs[cluster], MINUTE))
+    for cluster, values in inputs.items():
+        _check_ours(broker, cluster, "task", TASK_METRICS, start, _statistics(values, MINUTE))
     count = inputs["large"].size
     work, ours, unit = f"{count:,} profile samples, in batches", 1e6 * used["large"] / count, "µs of CPU a sample"
     quix = _quix_on_samples(broker, scratch, start)
