@@ -14,10 +14,11 @@ from batchscope.runtime.kafka import client, security
 from batchscope.runtime.kafka.admin import Layout, Needs, ensure_topics
 from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
-from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.stream import RawRecord, Record
 from batchscope.schemas.topics import Topic
@@ -25,6 +26,8 @@ from batchscope.schemas.topics import Topic
 log = logging.getLogger(__name__)
 
 SECONDS_TO_WAIT_WHEN_STOPPING = 10
+# The client's limit of 1,000,000, less the framing.
+MAX_MESSAGE_BYTES = 999_000
 
 
 class Publisher:
@@ -56,7 +59,14 @@ class Publisher:
         """A raw record or a job goes to the partition of its key. Another result goes to that of its input."""
         topic = topic or topics.of(record)
         key = record.key.encode() if isinstance(record, RawRecord | FinishedJob) else None
-        self.send_bytes(topic, codec.encode(record, self._schema_id(topic)), key, None if key else partition)
+        value = codec.encode(record, self._schema_id(topic))
+        if len(value) + len(key or b"") <= MAX_MESSAGE_BYTES or isinstance(record, DeadLetter):
+            return self.send_bytes(topic, value, key, None if key else partition)
+        # Failing would stop the process at the same input for ever.
+        cause = f"a record of {len(value):,} bytes does not fit a message"
+        letter = refusal(BadInput(f"topic {topic.name}", cause, "Have the producer of its input send smaller pieces."))
+        report(letter)
+        return self.send(letter)
 
     def _schema_id(self, topic: Topic) -> int | None:
         """The internal topics stay out of the registry."""

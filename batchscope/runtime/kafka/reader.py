@@ -12,6 +12,8 @@ from batchscope.runtime.settings import Settings
 
 BATCH_MESSAGES = 2000
 BATCH_BYTES = 8 * 2**20
+# For a moment after a topic is made, or its leader moves.
+NO_LEADER_YET = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 
 
 class Reader:
@@ -24,8 +26,15 @@ class Reader:
 
     def bounds(self, topic: str, partition: int) -> tuple[int, int]:
         """The first offset that is still kept, and the next to be written."""
+        deadline = time.monotonic() + self._timeout
         with client.reaching(self._settings):
-            return self._consumer.get_watermark_offsets(TopicPartition(topic, partition), self._timeout)
+            while True:
+                try:
+                    return self._consumer.get_watermark_offsets(TopicPartition(topic, partition), self._timeout)
+                except KafkaException as failure:
+                    if failure.args[0].code() not in NO_LEADER_YET or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def committed(self, topic: str, partition: int) -> int:
         """The group's offset, or 0 if it has none."""

@@ -36,3 +36,14 @@ def test_keys_land_where_a_plain_librdkafka_producer_puts_them(kafka, deploy):
     assert plain.flush(30) == 0
     assert len(landed) == 20
     assert landed == {key: client.partition_for(key, 3) for key in landed}
+
+
+def test_a_record_too_large_for_any_message_becomes_a_dead_letter(kafka, deploy):
+    site = deploy(kafka=kafka.bootstrap)
+    destination = KafkaDestination(site.settings, patient=False)
+    destination.connect()
+    huge = batch_of(Sample(("c", "1", "0", "n1", "0"), 60, "task.rss_bytes", 1, origin="x" * 1_000_000))
+    destination.checkpoint([huge, BATCH], {})
+    assert len(site.records(topics.SAMPLES)) == 1
+    [letter] = site.records(topics.DEAD_LETTERS)
+    assert "does not fit a message" in letter.reason
