@@ -42,11 +42,11 @@ def consume(settings: Settings, group: str, subscribed: Sequence[Topic], sink: S
 class Subscription:
     def __init__(self, settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
         self._settings = settings
-        self._earlier = reader.Reader(settings, group)
         self._sink = sink
         self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
         needs = admin.Needs(read=subscribed, write=[DEAD_LETTERS], group=group)
         self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings, needs)), patient=True)
+        self._earlier = reader.Reader(settings, group)
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []
         self._reached: Offsets = {}

@@ -4,6 +4,7 @@ import io
 import os
 import sqlite3
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -65,6 +66,14 @@ def _common(
     pass
 
 
+def _exit_at_once(status: int) -> None:
+    """A failure can leave Kafka clients open, and one that calls back into a dying interpreter crashes it."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def main() -> None:
     # Nothing here multiplies matrices, and numpy's idle pool of threads costs memory on every compute node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -75,7 +84,7 @@ def main() -> None:
         app(prog_name="batchscope")
     except BatchscopeError as error:
         last_words(str(error))
-        sys.exit(2 if isinstance(error, WrongUsage) else 1)
+        _exit_at_once(2 if isinstance(error, WrongUsage) else 1)
     except UnicodeEncodeError as error:
         # Python hands over the bytes of an argument or a file's name that it cannot decode as halves of characters.
         if error.encoding != "utf-8":
