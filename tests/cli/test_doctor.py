@@ -69,7 +69,7 @@ def test_a_real_carbon_that_drops_new_series_is_found_by_its_counter(start_serve
     def counting():
         assert batchscope(*arguments).stdout.endswith("counters.\n\nNothing to correct.\n")
 
-    eventually(counting, 30)
+    eventually(counting)
     server.kill()
     conf = server.folder / "conf/carbon.conf"
     conf.write_text(conf.read_text().replace("MAX_CREATES_PER_MINUTE = inf", "MAX_CREATES_PER_MINUTE = 1"))
@@ -80,4 +80,4 @@ def test_a_real_carbon_that_drops_new_series_is_found_by_its_counter(start_serve
             carbon.sendall("".join(f"new.series{number} 1 -1\n" for number in range(50)).encode())
         assert "warning: carbon dropped the points of new series" in batchscope(*arguments, expect=1).stdout
 
-    eventually(dropping, 30)
+    eventually(dropping)
