@@ -22,6 +22,7 @@ def batchscope(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     # It would replace pytest's own handlers.
     monkeypatch.setattr("batchscope.runtime.logs.configure", lambda level, form: None)
+    monkeypatch.setattr("os._exit", sys.exit)
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["batchscope", *line.split()])
