@@ -84,10 +84,30 @@ for topic in topics.PUBLIC:
     assert capped(sys.executable, "-c", script).returncode == 0
 
 
-def test_many_series_need_no_limit(tmp_path):
+def test_many_series_fit(tmp_path):
     count = 20_000
     rows = (f"{n}|u{n}|PENDING|1700000000\n" for n in range(1, count + 1))
     (tmp_path / "squeue.txt").write_text("JOBID|USER|STATE|SUBMIT_TIME\n" + "".join(rows))
     assert capped(*COMMAND, "run", "squeue.txt", "--data", "data", cwd=tmp_path).returncode == 0
     query = ("query", "queue.jobs", "--by", "user", "--start", "0", "--format", "csv", "--data", "data")
     assert len(capped(*COMMAND, *query, cwd=tmp_path).stdout.splitlines()) == count + 1
+
+
+def test_too_many_series_are_refused_and_the_other_schedd_flows(tmp_path):
+    """3,000 jobs that each wish for 200 sites of their own would make some ten million series."""
+
+    def job(schedd, number, user, sites):
+        return (
+            f'MyType = "Job"\nClusterId = {number}\nProcId = 0\nServerTime = 1700000000\nJobStatus = 1\n'
+            f'GlobalJobId = "{schedd}#{number}.0#1"\nOwner = "{user}"\nDESIRED_usage_model = "OFFSITE"\n'
+            f'DESIRED_Sites = "{",".join(sites)}"\n\n'
+        )
+
+    crowd = (job("a", number, "eve", (f"s{number}_{n}" for n in range(200))) for number in range(3000))
+    (tmp_path / "queue.long").write_text("".join(crowd) + job("b", 1, "ann", ["home"]))
+    done = capped(*COMMAND, "run", "queue.long", "--data", "data", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "jobs of a pass the limit of 500,000 kinds of series, mostly through the jobs of eve" in done.stderr
+    query = ("query", "jobs.count", "--by", "user", "--start", "0", "--format", "csv", "--data", "data")
+    rows = capped(*COMMAND, *query, cwd=tmp_path).stdout.splitlines()[1:]
+    assert len(rows) == 1 and "ann" in rows[0]

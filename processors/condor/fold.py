@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from batchscope.processors.condor import figures, metrics, state, tally
+from batchscope.processors.condor import figures, metrics, series_limit, state, tally
 from batchscope.processors.condor.report import Published, report
 from batchscope.processors.condor.state import Change, Finished, Newest, State, Tallied
 from batchscope.runtime.settings import Settings
@@ -81,7 +81,19 @@ class PollFold:
         self, event: PollEvent, manifest: Manifest, section: Section, daemons: list[str]
     ) -> Iterator[Record | Change]:
         cluster, polled_at = event.cluster, event.polled_at
-        tallies = {daemon: self._state.tally(cluster, event.poll, section.name, daemon) for daemon in daemons}
+        tallies, room = {}, series_limit.MAX_KINDS
+        for daemon in daemons:
+            answer = (cluster, event.poll, section.name, daemon)
+            try:
+                room -= series_limit.kinds_in(self._state.tallies(*answer), room)
+            except series_limit.TooManySeries as most:
+                cause = (
+                    f"the {section.name} of {daemon or 'a file'} pass the limit of {series_limit.MAX_KINDS:,} kinds of"
+                    f" series, mostly through {most}, so their metrics and the totals are withheld"
+                )
+                yield _refusal(event, cause, "Group by fewer distinct values, or have the jobs name fewer.")
+            else:
+                tallies[daemon] = tally.merge(self._state.tallies(*answer))
         alike = [s for s in manifest.sections if metrics.is_of_schedds(s.name) == metrics.is_of_schedds(section.name)]
         failed = {reply.daemon for other in alike for reply in other.replies if reply.failure is not None}
         for view in metrics.views(section.name, manifest):

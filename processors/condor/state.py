@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from batchscope.processors.condor.report import Published
-from batchscope.processors.condor.tally import Tally, merge
+from batchscope.processors.condor.tally import Tally
 
 PART_BYTES = 800_000
 
@@ -110,13 +110,13 @@ class State:
             indexes[section, daemon].add(index)
         return indexes
 
-    def tally(self, cluster: str, poll: str, section: str, daemon: str) -> Tally:
+    def tallies(self, cluster: str, poll: str, section: str, daemon: str) -> Iterator[Tally]:
         found = self._execute(
             "SELECT tally FROM poll_tallies"
             " WHERE cluster = ? AND poll = ? AND section = ? AND daemon = ? ORDER BY chunk",
             (cluster, poll, section, daemon),
         )
-        return merge(msgspec.msgpack.decode(zlib.decompress(data), type=Tally) for (data,) in found)
+        return (msgspec.msgpack.decode(zlib.decompress(data), type=Tally) for (data,) in found)
 
     def newest(self, cluster: str, section: str) -> Newest:
         version = self._newest_version(cluster, section)
