@@ -1,6 +1,7 @@
 """Writes the same bytes as fastavro, but columns of numbers straight from numpy, without a Python object for each.
 
-Only the records, maps and arrays that lead to such a column are walked here. All else is fastavro's to write.
+An optional record is also written directly: to choose a union's branch, fastavro validates all that the record holds.
+Only the records, maps and arrays that lead to either are walked here. All else is fastavro's to write.
 """
 
 from collections.abc import Callable
@@ -28,14 +29,16 @@ def to_plain(value: Any) -> Any:
 
 
 def for_schema(definition: Any) -> Writer:
-    """Columns inside a union, or in a type that is referred to by name, take fastavro's slower way."""
+    """Columns in a type that is referred to by name take fastavro's slower way."""
     return _writer(fastavro.parse_schema(definition), {})
 
 
 def _writer(schema: Any, named: dict[str, Any]) -> Writer:
     if schema == "string":
         return _write_string
-    if not _leads_to_numbers(schema):
+    if _is_optional_record(schema):
+        return partial(_write_optional, _writer(schema[1], named))
+    if not _is_walked(schema):
         # fastavro keeps a parsed schema, and the names that it refers to, only for a record.
         holder = {"type": "record", "name": f"Holder{len(named)}", "fields": [{"name": "value", "type": schema}]}
         parsed = fastavro.parse_schema(holder, named)
@@ -49,16 +52,29 @@ def _writer(schema: Any, named: dict[str, Any]) -> Writer:
     return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"], named))
 
 
-def _leads_to_numbers(schema: Any) -> bool:
+def _is_optional_record(schema: Any) -> bool:
+    match schema:
+        case ["null", {"type": "record"}]:
+            return True
+    return False
+
+
+def _is_walked(schema: Any) -> bool:
     if not isinstance(schema, dict):
-        return False
+        return _is_optional_record(schema)
     inner = [schema.get("items"), schema.get("values"), *(field["type"] for field in schema.get("fields", ()))]
-    return schema.get("items") in ("double", "long") or any(map(_leads_to_numbers, inner))
+    return schema.get("items") in ("double", "long") or any(map(_is_walked, inner))
 
 
 def _write_record(fields: list[tuple[str, Writer]], out: BytesIO, record: Any) -> None:
     for name, write in fields:
         write(out, getattr(record, name))
+
+
+def _write_optional(write: Writer, out: BytesIO, record: Any) -> None:
+    out.write(_long(record is not None))
+    if record is not None:
+        write(out, record)
 
 
 def _write_map(write: Writer, out: BytesIO, values: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from batchscope.schemas import codec, writer
 from batchscope.schemas.samples import SampleBatch, Series
+from tests.support.condor import DOWN, poll_of
 
 SCHEMA = json.loads((codec.AVRO_FOLDER / "samples.avsc").read_text())
 
@@ -23,7 +24,17 @@ series = st.builds(
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(st.builds(SampleBatch, st.text(), st.lists(series, max_size=3)))
 def test_the_bytes_are_those_that_fastavro_writes(batch):
+    assert_as_fastavro(SCHEMA, batch)
+
+
+def test_an_optional_record_is_written_as_fastavro_does():
+    schema = json.loads((codec.AVRO_FOLDER / "ads.avsc").read_text())
+    for event in poll_of(60, {"a": ["ann"], "b": DOWN}, slots=["s"]):
+        assert_as_fastavro(schema, event)
+
+
+def assert_as_fastavro(schema, record):
     ours, theirs = BytesIO(), BytesIO()
-    writer.for_schema(SCHEMA)(ours, batch)
-    fastavro.schemaless_writer(theirs, SCHEMA, writer.to_plain(batch))
+    writer.for_schema(schema)(ours, record)
+    fastavro.schemaless_writer(theirs, schema, writer.to_plain(record))
     assert ours.getvalue() == theirs.getvalue()
