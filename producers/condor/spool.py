@@ -1,11 +1,11 @@
 """Chunks of ads wait in a temporary file, so that a file or a daemon that fails part-way sends nothing."""
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import msgspec
+from cramjam import zstd
 
 from batchscope.schemas.ads import Ad, Chunk, Manifest, PollEvent, Reply, Section
 
@@ -37,7 +37,7 @@ def _write_chunks(file: IO[bytes], waiting: dict[tuple[str, str], list[msgspec.R
     for (section, daemon), ads in waiting.items():
         chunk: dict[str, Any] = {"section": section, "daemon": daemon, "index": 0, section: ads}
         # The temporary folder may be in memory, and ads shrink more than tenfold.
-        packed = zlib.compress(msgspec.msgpack.encode(chunk), 1)
+        packed = bytes(zstd.compress(msgspec.msgpack.encode(chunk), level=1))
         file.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
 
 
@@ -53,7 +53,7 @@ class Poll:
     def chunks(self, file: IO[bytes]) -> Iterator[PollEvent]:
         file.seek(0)
         while length := file.read(_LENGTH_BYTES):
-            chunk = _DECODER.decode(zlib.decompress(file.read(int.from_bytes(length))))
+            chunk = _DECODER.decode(zstd.decompress(file.read(int.from_bytes(length))))
             chunk.index = self._chunks[chunk.section, chunk.daemon]
             self._chunks[chunk.section, chunk.daemon] += 1
             self.note_reply(chunk.section, chunk.daemon)
