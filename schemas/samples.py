@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 from msgspec import Struct
 
 from batchscope.schemas import catalogue
@@ -80,12 +79,14 @@ def fault(batch: SampleBatch) -> str | None:
             return f"{family.name} has the dimensions {sorted(dimensions)}, not {sorted(series.dimensions)}"
         if max(map(len, series.dimensions.values())) > MAX_DIMENSION_LENGTH:
             return f"a dimension is longer than {MAX_DIMENSION_LENGTH} characters"
-        if reporter(series) != batch.key:
+        if series is not batch.series[0] and reporter(series) != batch.key:
             return f"the batch mixes the reporters {batch.key} and {reporter(series)}"
         rows = len(series.seconds)
         if not rows or not series.values:
             return "a series has no samples"
-        if np.minimum.reduce(series.seconds) < 0 or np.maximum.reduce(series.seconds) > latest:
+        # A live sample is one row, and two calls into numpy would be a tenth of its cost.
+        first, last = (series.seconds.item(),) * 2 if rows == 1 else (series.seconds.min(), series.seconds.max())
+        if first < 0 or last > latest:
             return "a sample is dated before 1970 or over an hour in the future"
         for name, column in series.values.items():
             if name not in family.metrics:

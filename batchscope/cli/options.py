@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -65,6 +66,8 @@ def start_service(config: Path | None, defaults: Mapping[str, object] | None = N
     from batchscope.runtime import lifecycle
 
     lifecycle.stop_on_signals()
+    # A batch holds thousands of records and no cycles. At Python's default of 700, it is searched again and again.
+    gc.set_threshold(10_000)
     return start(config, defaults, **flags)
 
 

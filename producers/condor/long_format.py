@@ -54,12 +54,14 @@ def ads(text: TextIO) -> Iterator[Attributes]:
             if body and (has_banners := ending.startswith("***")):
                 previous, previous_lines = _record(body, ending), []
                 yield previous
+                number += body.count("\n")
             elif body:
                 lines = body.split("\n")[1:]
                 previous = _as_change(lines, previous_lines, previous) or _printed_ad(body, number)
                 previous_lines = lines
                 yield previous
-            number += body.count("\n") + 1
+                number += len(lines)
+            number += 1
         if len(rest) > MAX_AD_CHARACTERS:
             raise Damaged(f"the ad at line {number} has over {MAX_AD_CHARACTERS:,} characters")
     body, _, unfinished = rest.rpartition("\n")
