@@ -23,7 +23,9 @@ def demo(
     port: Annotated[
         int | None, Option(metavar="N", min=0, max=65535, help="The port to serve on; 0 takes a free one.")
     ] = None,
-    data: Annotated[Path, Option(metavar="DIR", help="Where to keep the results.")] = Path("batchscope-demo"),
+    data: Annotated[
+        Path, Option(metavar="DIR", help="Where to keep the results, in place of an earlier demo's.")
+    ] = Path("batchscope-demo"),
 ) -> None:
     """Try it on real captures and a made-up cluster."""
     from batchscope.embedded import pipeline, synthetic

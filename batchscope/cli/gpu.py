@@ -58,7 +58,11 @@ Overrides = Annotated[
 ]
 Definitions = Annotated[Path | None, Option(metavar="DIR", help="The metric definitions of a ROCm install.")]
 Tables = Annotated[
-    list[str] | None, Option(metavar="NAME", help="A table's id, a word of its title, or all. May repeat.")
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="system, kernels, dispatches, gpus, roofline, a number such as 17.1, a title's word, or all. May repeat.",
+    ),
 ]
 Top = Annotated[int | None, Option(metavar="N", min=1, help="How many kernels.  [default: 10, and all in JSON]")]
 Form = Annotated[ReportFormat, Option("--format", help="Tables, or JSON with everything and whole names.")]

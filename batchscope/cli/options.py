@@ -29,7 +29,7 @@ HistoryFiles = Annotated[
     list[Path] | None, Option(metavar="FILE", help="A history or epoch file to follow. May repeat.")
 ]
 Watch = Annotated[bool, Option("--watch", help="Go on reading the Slurm profiles that appear in the folders.")]
-Job = Annotated[str | None, Option(metavar="ID", help="The job of files that do not name theirs.")]
+Job = Annotated[str | None, Option(metavar="ID", help="The job of GPU workloads, or of sh5util files without one.")]
 Once = Annotated[bool, Option("--once", help="Look once and exit, instead of going on.")]
 
 

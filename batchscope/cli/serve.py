@@ -18,7 +18,10 @@ Port = Annotated[int | None, Option(metavar="N", help="The port to serve on; 0 t
 def serve(
     port: Port = None,
     bind: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Any but loopback needs a key or a proxy.  [default: 127.0.0.1]")
+        str | None,
+        Option(
+            metavar="ADDRESS", help="Where to listen. Any but loopback needs a key or a proxy.  [default: 127.0.0.1]"
+        ),
     ] = None,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,

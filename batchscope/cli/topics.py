@@ -28,7 +28,7 @@ def topics(kafka: options.Kafka = None, prefix: options.Prefix = None, config: o
 
 
 def tail(
-    topic: Annotated[str, Argument(help="A public topic, such as statistics.")],
+    topic: Annotated[str, Argument(metavar="TOPIC", help="A public topic, such as statistics.")],
     follow: Annotated[bool, Option("--follow", "-f", help="Print new records as they come, and no old ones.")] = False,
     kafka: options.Kafka = None,
     prefix: options.Prefix = None,
