@@ -134,3 +134,15 @@ def test_report_1_an_import_that_fails_part_way_leaves_nothing(tmp_path):
         assert batchscope("query", "gpu.kernel_seconds", "--data", tmp_path).stdout == ""
     load(tmp_path, events)
     assert json.loads(invoke("show", "x", "--format", "json", "--data", tmp_path).stdout)["dispatches"] == 10
+
+
+def test_an_import_may_correct_the_date_and_host_but_an_analysis_may_not(tmp_path):
+    folder, data = write_workload(tmp_path / "w", [("k", 0, 0, 9000)]), tmp_path / "data"
+    flags = ["--override", "timestamp=Fri Mar 28 22:43:57 2025 (UTC)", "--override", "hostname=n9"]
+    assert batchscope("run", folder, *flags, "--data", data).returncode == 0
+    rows = batchscope("query", "gpu.kernel_seconds", "--by", "instance", "--start", "0", "--data", data).stdout
+    assert "2025-03-28T22:43:00Z" in rows and "n9" in rows
+    assert invoke("show", "w", "--data", data).exit_code == 0
+    assert "no metric uses that field" in str(
+        invoke("show", "w", "--override", "hostname=n9", "--data", data).exception
+    )

@@ -51,13 +51,13 @@ def counters_needed(options: Options) -> set[str]:
 
 def analyse(workload: Workload, options: Options) -> Analysis:
     """Raises BadInput for no dispatches, and WrongUsage for a bad override or filters that pass nothing."""
-    hardware = describe(workload.system, {**workload.overrides, **options.overrides})
+    hardware = _hardware(workload, options)
     return _analyse(workload, _select(workload, options), hardware, _definitions(hardware, options), options)
 
 
 def by_kernel(workload: Workload, options: Options, top: int) -> dict[str, Analysis]:
     """For each of the `top` kernels by time, what `analyse` gives when filtered to that kernel."""
-    hardware = describe(workload.system, {**workload.overrides, **options.overrides})
+    hardware = _hardware(workload, options)
     rows, definitions = _select(workload, options), _definitions(hardware, options)
     analyses = {}
     for kernel in times.top_kernels(workload, rows)[:top]:
@@ -71,6 +71,12 @@ def rates(workload: Workload) -> dict[str, Floats]:
     hardware = describe(workload.system, workload.overrides)
     evaluator = _evaluator(workload, np.arange(len(workload.kernel)), hardware, Options())
     return {name: evaluator.amounts(name) for name in ("flops", "read_bytes", "written_bytes")}
+
+
+def _hardware(workload: Workload, options: Options) -> Hardware:
+    # Those of the import were checked then, and may also correct its date or host.
+    check_overrides(options.overrides)
+    return describe(workload.system, {**workload.overrides, **options.overrides})
 
 
 def _analyse(

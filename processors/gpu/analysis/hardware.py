@@ -50,7 +50,6 @@ def check_overrides(overrides: Mapping[str, str]) -> None:
 
 
 def describe(recorded: Mapping[str, str], overrides: Mapping[str, str]) -> Hardware:
-    check_overrides(overrides)
     system = {**recorded, **overrides}
     numbers = _DEFAULTS | {name: number for name in NUMBERS if (number := _positive(system.get(name, "")))}
     if "num_hbm_channels" not in numbers and (channels := _positive(system.get("num_memory_channels", ""))):
