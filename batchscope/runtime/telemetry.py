@@ -1,5 +1,6 @@
 """What this process has done."""
 
+import re
 from collections import Counter
 from typing import Literal
 
@@ -30,4 +31,5 @@ def summary() -> str:
         "old_samples": "samples older than the horizon",
         "refetched_messages": "messages fetched again",
     }
-    return ", ".join(f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name]) or "no input"
+    parts = [f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name]]
+    return ", ".join(re.sub(r"^(1 \w+)s ", r"\1 ", part) for part in parts) or "no input"

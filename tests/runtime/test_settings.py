@@ -29,7 +29,8 @@ def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
     [
         ('clutser = "a"', "a.toml, clutser: there is no setting clutser. Did you mean cluster?"),
         ("kafka_partitions = 0", "a.toml, kafka_partitions: Expected `int` >= 1"),
-        ('prefix = "Upper"', "a.toml, prefix: Expected `str` matching"),
+        ('prefix = "Upper"', "a.toml, prefix: Expected up to 64 lower-case letters"),
+        ('job = "2.0"', "an HTCondor job as 12.0@schedd"),
         ("\ncluster = a", "line 2"),
     ],
 )

@@ -18,6 +18,7 @@ from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.kibana import KibanaSettings
 from batchscope.runtime.settings.operating import OperatingSettings
+from batchscope.runtime.settings.patterns import explained
 from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
@@ -130,4 +131,5 @@ def _convert(place: str, value: object, wanted: Any) -> Any:
         return msgspec.convert(value, wanted, strict=False, dec_hook=lambda _, path: Path(path).expanduser())
     # A RuntimeError is JSON that is nested too deep, or the ~ of a user who does not exist.
     except (msgspec.DecodeError, RuntimeError, UnicodeError) as error:
-        raise WrongUsage(place, str(error), "Correct it; docs/settings.md describes each setting.") from error
+        fix = "Correct it; docs/settings.md describes each setting."
+        raise WrongUsage(place, explained(str(error)), fix) from error

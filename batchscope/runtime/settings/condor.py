@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from batchscope.runtime.settings.core import Positive
+from batchscope.runtime.settings.patterns import matching
 from batchscope.schemas.ads import MAX_COUNTER_KEYS, MAX_POLL_SECONDS, METRIC_SECTIONS, MetricSection
 
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
+Name = Annotated[str, matching(r"^[A-Za-z_][A-Za-z0-9_]{0,63}$", "a letter or _, then up to 63 letters, digits and _")]
 
 
 class SiteCounter(Struct, frozen=True, forbid_unknown_fields=True):

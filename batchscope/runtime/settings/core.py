@@ -6,7 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from batchscope.runtime.settings.patterns import matching
+
 Positive = Annotated[float, Meta(gt=0)]
+Prefix = Annotated[str, matching(r"^[a-z0-9][a-z0-9_-]{0,63}$", "up to 64 lower-case letters, digits, _ and -")]
+Url = Annotated[str, matching(r"^https?://[^/\s]", "an http:// or https:// URL")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +18,7 @@ class CoreSettings:
     cluster: Annotated[str, Meta(min_length=1, max_length=200)] = "mypool"
     data: Path = Path("batchscope-data")
     # Starts the name of every topic, consumer group and index. Elasticsearch allows no upper case.
-    prefix: Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")] = "batchscope"
+    prefix: Prefix = "batchscope"
     horizon_days: Positive = 7
     publish_seconds: Positive = 10
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -32,7 +36,7 @@ class KafkaSettings:
     kafka_replication: Annotated[int, Meta(ge=1)] | None = None
     kafka_timeout_seconds: Positive = 30
     kafka_session_seconds: Positive = 45
-    schema_registry: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] | None = field(default=None, repr=False)
+    schema_registry: Url | None = field(default=None, repr=False)
     kafka_create_topics: bool = True
     kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "plaintext"
     # None trusts the system's authorities.

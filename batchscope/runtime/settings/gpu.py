@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from msgspec import Meta
+from batchscope.runtime.settings.patterns import matching
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuSettings:
     # The team that imported workloads belong to.
-    team: Annotated[str, Meta(pattern="^[^/]+$")] = "default"
+    team: Annotated[str, matching("^[^/]+$", "a name without /")] = "default"

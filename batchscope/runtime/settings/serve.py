@@ -5,8 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from batchscope.runtime.settings.patterns import matching
+
 Text = Annotated[str, Meta(min_length=1)]
-HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderName = Annotated[str, matching(r"^[A-Za-z0-9_-]+$", "a header's name, such as X-Forwarded-User")]
+RootPath = Annotated[str, matching(r"^(/[\w.~-]+)*$", "a path such as /batchscope, with no / at its end")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +22,7 @@ class ServeSettings:
     # Names besides localhost under which a server that asks for no key is reached.
     serve_hosts: tuple[str, ...] = ()
     # The path that a proxy serves it under.
-    serve_root_path: Annotated[str, Meta(pattern=r"^(/[\w.~-]+)*$")] = ""
+    serve_root_path: RootPath = ""
     # Addresses or networks of the sign-in proxy. Only their headers are believed.
     serve_proxies: tuple[str, ...] = ()
     serve_user_header: HeaderName = "X-Forwarded-User"

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from msgspec import Meta
+from batchscope.runtime.settings.patterns import matching
+
+JobId = Annotated[str, matching(r"^[0-9]+(\.[0-9]+@\S+)?$", "a Slurm job's number, or an HTCondor job as 12.0@schedd")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,4 +13,4 @@ class SlurmSettings:
     # Without GPU accounting, Slurm fills the GPU columns with uninitialised memory, some of it plausible.
     slurm_gpu_accounting: bool = False
     # The job of a GPU workload, or of an sh5util extract or merged file whose name does not give it.
-    job: Annotated[str, Meta(pattern=r"^[0-9]+(\.[0-9]+@\S+)?$")] | None = None
+    job: JobId | None = None
