@@ -13,6 +13,7 @@ from batchscope.runtime.settings import Settings
 from tests.support import captures
 from tests.support.condor import new_fold, points_in, poll_of
 from tests.support.minutes import Sample, assert_same, batch_of, direct, latest
+from tests.support.processes import batchscope
 from tests.support.reading import command, query
 
 STORED = Path(__file__).parent / "data/format-1"
@@ -45,7 +46,7 @@ def test_the_data_folder_gives_its_minutes_jobs_and_workload(store):
 
 
 def test_a_run_goes_on_from_the_data_folders_state(store):
-    command("run", PROFILES[1], *store)
+    assert batchscope("run", PROFILES[1], *store).returncode == 0
     assert_memory_is_that_of(PROFILES, store)
 
 

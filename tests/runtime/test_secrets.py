@@ -36,7 +36,7 @@ def test_any_setting_can_come_from_a_file(tmp_path, monkeypatch):
         ({"KAFKA_KEY_FILE": "pem"}, "PEM text where a path belongs"),
         ({"SERVE_KEYS": SECRET}, "Expected `object`"),
         ({"SERVE_KEYS": f'{{"a": {SECRET}}}'}, "malformed"),
-        ({"SCHEMA_REGISTRY": f"me:{SECRET}@host"}, "matching"),
+        ({"SCHEMA_REGISTRY": f"me:{SECRET}@host"}, "Expected an http"),
     ],
 )
 def test_a_mistake_does_not_print_the_secret(tmp_path, monkeypatch, given, expected):
