@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 PLAINTEXT_PORT = 2003
 PICKLE_PORT = 2004
 TIMEOUT_SECONDS = 30
+PROBE_SECONDS = 3
 # carbon drops a pickle over 1 MiB, and all that follows it, without a word.
 FRAME_BYTES = 100_000
 _BYTES_BESIDE_PATH = 50
@@ -35,8 +36,8 @@ class Carbon:
     def __init__(self, settings: Settings) -> None:
         host, port = _parse(settings.graphite or "localhost")
         # Each receiver drops the other's protocol in silence, so the usual port of plaintext chooses it.
-        self._protocol = settings.graphite_protocol or ("plaintext" if port == PLAINTEXT_PORT else "pickle")
-        self._address = (host, port or (PICKLE_PORT if self._protocol == "pickle" else PLAINTEXT_PORT))
+        self.protocol = settings.graphite_protocol or ("plaintext" if port == PLAINTEXT_PORT else "pickle")
+        self._address = (host, port or (PICKLE_PORT if self.protocol == "pickle" else PLAINTEXT_PORT))
         self._place = f"Graphite at {host}:{self._address[1]}"
         self._settle_seconds = settings.graphite_settle_seconds
         self._idle: socket.socket | None = None
@@ -57,8 +58,20 @@ class Carbon:
                 self._unsettled.append((time.monotonic(), zlib.compress(payload, 1)))
         except OSError as error:
             self._disconnect()
-            fix = f"Check that carbon is up, and that --graphite has the address of its {self._protocol} receiver."
+            fix = f"Check that carbon is up, and that --graphite has the address of its {self.protocol} receiver."
             raise Unavailable(self._place, f"cannot send to it ({error.strerror or error})", fix) from error
+
+    def seems_other_protocol(self) -> bool:
+        """To a pickle receiver this line is a length past its limit, and it hangs up. A plaintext one ignores it."""
+        with socket.create_connection(self._address, PROBE_SECONDS) as connection:
+            connection.sendall(b"batchscope-doctor\n")
+            try:
+                has_answered = bool(connection.recv(1))
+            except TimeoutError:
+                return self.protocol == "pickle"
+            except ConnectionError:
+                has_answered = False
+        return has_answered or self.protocol == "plaintext"
 
     def close(self) -> None:
         try:
@@ -95,7 +108,7 @@ class Carbon:
                 raise OSError("it answered, which carbon never does")
 
     def _encode(self, points: Sequence[Point]) -> bytes:
-        if self._protocol == "plaintext":
+        if self.protocol == "plaintext":
             return lines(points).encode()
         frame = pickle.dumps([(path, (minute, value)) for path, minute, value in points], protocol=2)
         return struct.pack("!I", len(frame)) + frame

@@ -81,3 +81,12 @@ def test_a_real_carbon_that_drops_new_series_is_found_by_its_counter(start_serve
         assert "warning: carbon dropped the points of new series" in batchscope(*arguments, expect=1).stdout
 
     eventually(dropping)
+
+
+@pytest.mark.parametrize("protocol", ["pickle", "plaintext"])
+def test_a_port_that_speaks_another_protocol_is_found(graphite, protocol):
+    ports = {"pickle": graphite.pickle_port, "plaintext": graphite.line_port, "web": httpx.URL(graphite.url).port}
+    for speaks, port in ports.items():
+        env = variables({"graphite": f"{graphite.host}:{port}", "graphite_protocol": protocol})
+        done = batchscope("doctor", env=env, expect=int(speaks != protocol))
+        assert (f"does not behave like carbon's {protocol} receiver" in done.stdout) == (speaks != protocol)

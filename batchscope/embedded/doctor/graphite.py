@@ -27,6 +27,10 @@ class _Series(msgspec.Struct):
 def examine_receiver(settings: Settings, *, drops_are_checked: bool) -> Iterator[Finding]:
     with closing(Carbon(settings)) as carbon:
         carbon.send(())
+        if carbon.seems_other_protocol():
+            cause = f"it does not behave like carbon's {carbon.protocol} receiver, so points would be lost in silence"
+            fix = "Name that receiver's port, or set graphite_protocol to the one that this port speaks."
+            yield Finding(Severity.WARNING, f"Graphite at {settings.graphite}", cause, fix)
     if not drops_are_checked:
         cause = "whether carbon drops new series was not checked"
         yield Finding(Severity.NOTE, f"Graphite at {settings.graphite}", cause, "Add --graphite-web or --carbon-conf.")
