@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.stream import SavedPosition, Source
 
 if TYPE_CHECKING:
@@ -29,6 +30,11 @@ class Inputs:
     host: bool = False
     once: bool = False
 
+    def __post_init__(self) -> None:
+        if self.slurm_listener and self.once:
+            fix = "Leave out --once, or the listener's port, which may be in the setting slurm_listen."
+            raise WrongUsage("--once", "the Slurm listener has no last sample to wait for", fix)
+
     @property
     def any_live(self) -> bool:
         return bool(
@@ -37,7 +43,7 @@ class Inputs:
 
     @property
     def goes_on(self) -> bool:
-        return self.slurm_listener or (self.any_live and not self.once)
+        return self.any_live and not self.once
 
     def sources(self, settings: Settings, saved: SavedPosition) -> list[Source]:
         return [*self._of_paths(settings, saved), *self._of_condor(settings, saved), *self._of_nodes(settings, saved)]

@@ -50,6 +50,10 @@ def test_a_server_that_is_down_gets_one_line(deploy, refusing, arguments):
     assert refusing in line
 
 
+def test_a_listener_cannot_look_once(deploy):
+    assert "no last sample" in deploy().run("run", "--slurm-listen", "0", "--once", expect=2).stderr
+
+
 def test_a_consumer_whose_sink_is_down_waits_and_commits_nothing(deploy, kafka, opensearch, refusing):
     site = deploy(kafka=kafka.bootstrap, elasticsearch=opensearch.url)
     site.run("produce", "condor", SAMPLES / "condor/queue.long")
