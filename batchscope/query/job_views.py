@@ -63,7 +63,7 @@ def facts(report: Report) -> dict[str, str]:
     known = {
         "Cluster": f"{job.cluster} ({SCHEDULERS[job.scheduler]})",
         "User": job.user,
-        "Account": job.account or job.group,
+        "Account": job.group if job.scheduler == "htcondor" else job.account,
         "Partition": job.partition,
         "Plain id": job.job if job.array_id else None,
         "Command": job.command,

@@ -46,6 +46,8 @@ def test_a_real_job_agrees_with_what_its_tasks_said(shared_data, tmp_path):
     slurm = shared_data / "slurm"
     profiles = (slurm / "profile/alice").glob("102_*")
     batchscope("run", *profiles, slurm / "cli/squeue.finished.json", "--data", tmp_path)
+    # That cluster has no accounts, and a Unix group is not one.
+    assert "Account" not in batchscope("job", 102, "--data", tmp_path).stdout
     made = json.loads(batchscope("job", 102, "--format", "json", "--data", tmp_path).stdout)
     said = sum(map(float, re.findall(r"cpu_s (\S+)", (slurm / "jobs/slurm-102.out").read_text())))
     assert made["run"]["user"] == "alice"
