@@ -71,7 +71,8 @@ def _unambiguous(store: Store, family: Family, found: Jobs, clusters: list[str] 
     for cluster in store.dimension_values(family.name, "cluster", {}) if clusters is None else clusters:
         foreign = sorted(ids - found.get(cluster, set()))
         if foreign and (clashes := store.dimension_values(family.name, "job", {"cluster": [cluster], "job": foreign})):
-            raise WrongUsage(f"job {clashes[0]}", "several clusters have such a job", "Add --where cluster=NAME.")
+            cause = "the filter selects it, and several clusters have a job of this id"
+            raise WrongUsage(f"job {clashes[0]}", cause, "Ask for one cluster at a time, with the filter cluster=NAME.")
     return sorted(ids)
 
 

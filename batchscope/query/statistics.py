@@ -141,7 +141,7 @@ def describe(metric: str) -> tuple[Family, Metric]:
 def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
     for key in keys:
         if key in job_filters.facts_of(family):
-            raise WrongUsage(key, f"{family.name} metrics cannot be grouped by it", f"Use --where {key}=NAME.")
+            raise WrongUsage(key, f"{family.name} metrics cannot be grouped by it", f"Use the filter {key}=NAME.")
         if key not in family.dimensions:
             meant = "instance" if key.lower() in ("host", "hostname", "node", "machine") else key.lower()
             close = difflib.get_close_matches(meant, family.dimensions, 1)

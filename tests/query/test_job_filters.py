@@ -47,5 +47,5 @@ def test_another_clusters_job_with_the_same_id_is_not_selected(store):
 
 
 def test_grouping_by_a_fact_says_what_works():
-    with sqlite_store() as store, pytest.raises(WrongUsage, match="--where user="):
+    with sqlite_store() as store, pytest.raises(WrongUsage, match="the filter user="):
         query(store, "task.rss_bytes", by=["user"])
