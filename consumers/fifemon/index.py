@@ -26,7 +26,8 @@ class Index:
         dates = {name: {"type": "date"} for name in ("@timestamp", "timestamp", *self._kind.dates)}
         numbers = {"numbers": {"match_mapping_type": "long", "mapping": {"type": "double"}}}
         mappings = {"date_detection": False, "dynamic_templates": [numbers], "properties": dates}
-        reply = self._client.request("PUT", f"/{self._name}", {"mappings": mappings}, allow=(400,))
+        index = {"settings": {"auto_expand_replicas": "0-1"}, "mappings": mappings}
+        reply = self._client.request("PUT", f"/{self._name}", index, allow=(400,))
         if reply.status == 400 and "already_exists" not in reason(reply.body):
             raise self._client.failure(reply)
 
