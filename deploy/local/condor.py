@@ -84,7 +84,7 @@ class CondorPool(Server):
         return int(started[-1])
 
     def variables(self) -> dict[str, str]:
-        return {**self.env(), "CONDOR_BIN": str(self.bin)}
+        return {**self.env(), "CONDOR_BIN": str(self.bin), "CONDOR_POOL": self.address}
 
     def _install(self) -> None:
         self._release = cache.provide("condor", INSTALLER.read_text(), _download) / "root/usr"
