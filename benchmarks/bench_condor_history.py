@@ -17,11 +17,11 @@ from batchscope.schemas.history import HistoryBatch
 from benchmarks.measure import Figure, usage_of
 from deploy.local import conda
 
-ADS = 6000
+ADS = 20_000
 # What a run over this many costs is start-up, and is subtracted on both sides.
 FEW_ADS = 100
 USERS = 50
-REPEATS = 2
+REPEATS = 5
 QUEUE = Path(batchscope.__file__).parent / "samples/condor/queue.long"
 _NOT_IN_HISTORY = {"ServerTime", "RemoteHost", "PublicClaimId", "ShadowBday"}
 
@@ -32,8 +32,9 @@ def figures(scratch: Path) -> Iterator[Figure]:
     for count in (FEW_ADS, ADS):
         path = scratch / f"history.{count}"
         path.write_text("".join(_history(count)))
-        ours[count] = min(_batchscope(path, count) for _ in range(REPEATS))
-        theirs[count] = min(_adstash(htcondor, path) for _ in range(REPEATS))
+        # In turns, so that a slow spell of the machine falls on both.
+        runs = [(_batchscope(path, count), _adstash(htcondor, path)) for _ in range(REPEATS)]
+        ours[count], theirs[count] = map(min, zip(*runs, strict=True))
     our_cost, their_cost = ((seconds[ADS] - seconds[FEW_ADS]) / (ADS - FEW_ADS) * 1e6 for seconds in (ours, theirs))
     yield Figure("history file to documents", our_cost, "µs an ad", "condor_adstash", their_cost, goal=0.2)
 

@@ -3,11 +3,22 @@
 import os
 import resource
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process of its own starts the one that is measured.
+_LAUNCHER = """
+import os, sys
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as report:
+    print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=report)
+sys.exit(status != 0)
+"""
 
 
 @dataclass(frozen=True)
@@ -61,11 +72,8 @@ def _cpu_so_far() -> float:
 
 def usage_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Usage:
     """Of a whole command, start-up and children included."""
-    with subprocess.Popen(command, env={**os.environ, **(env or {})}, cwd=cwd, stdout=subprocess.PIPE) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, used = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Usage(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024, output.decode())
+    with tempfile.NamedTemporaryFile("r") as report:
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, report.name, *command]
+        done = subprocess.run(launch, env={**os.environ, **(env or {})}, cwd=cwd, stdout=subprocess.PIPE, check=True)
+        seconds, kibibytes = report.read().split()
+    return Usage(float(seconds), int(kibibytes) * 1024, done.stdout.decode())
