@@ -44,18 +44,19 @@ def reporter(series: Series) -> str:
 def batches(family: str, all_series: Iterable[Series]) -> Iterator[SampleBatch]:
     """Pack series of any length into batches that each fit a message and have one reporter."""
     packed: list[Series] = []
-    size = 0
+    size, packed_for = 0, ""
     for series in all_series:
+        own_reporter = reporter(series)
         width = len(series.values) + 1
         step = MAX_VALUES // width
         for start in range(0, len(series.seconds), step):
             piece = series if len(series.seconds) <= step else _slice(series, slice(start, start + step))
             weight = len(piece.seconds) * width + SERIES_OVERHEAD
-            if packed and (size + weight > MAX_VALUES or reporter(piece) != reporter(packed[0])):
+            if packed and (size + weight > MAX_VALUES or own_reporter != packed_for):
                 yield SampleBatch(family, packed)
                 packed, size = [], 0
             packed.append(piece)
-            size += weight
+            size, packed_for = size + weight, own_reporter
     if packed:
         yield SampleBatch(family, packed)
 

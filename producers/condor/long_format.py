@@ -24,8 +24,8 @@ _END_OF_AD = re.compile(r"\n(?![A-Z])(\*\*\*.*|-- .*|[ \t]*)(?=\n)")
 _END_OF_RECORD = re.compile(rb"\n(\*\*\*.*)(?=\n)")
 # "*** SPAWN ClusterId=1 ProcId=0 RunInstanceId=0". The first epoch files held only runs, and named no type.
 _EPOCH_BANNER = re.compile(r"\*\*\* (?:([A-Z]+) |(?=.*RunInstanceI[dD]))")
-# Any value but a plain number, string or truth value. What follows " = " in one of those is JSON as it stands.
-_NOT_JSON = re.compile(r' = (?![0-9.]{1,19}+\n)(?!"[^"\\=\x00-\x1f]*+"\n|false\n|true\n)(.*)')
+# Any value but a plain number, truth value or ASCII string without ", \ or =. Those are JSON as they stand.
+_NOT_JSON = re.compile(r' = (?![0-9.]{1,19}+\n)(?!"[ !#-<>-\[\]-~]*+"\n|false\n|true\n)(.*)')
 # Such as the transfer statistics, which differ in every job.
 _FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
 _CACHED_SOURCE_LENGTH = 2000
@@ -145,9 +145,9 @@ def _by_way_of_json(body: str) -> Attributes | None:
         pieces[1::2] = [
             _cached_json(source) if len(source) < _CACHED_SOURCE_LENGTH else _json(source) for source in pieces[1::2]
         ]
-        # A replacement of the same length is the fastest kind.
-        members = "".join(pieces)[:-1].replace(" = ", '": ').replace("\n", ',"')
-        ad: Attributes = _DECODER.decode(f'{{"{members}}}')
+        # Replacing is fastest in bytes, and with the same length.
+        members = "".join(pieces).encode()[:-1].replace(b" = ", b'": ').replace(b"\n", b',"')
+        ad: Attributes = _DECODER.decode(b'{"%b}' % members)
     except (ValueError, RecursionError):
         return None
     return ad if _are_names(tuple(ad)) else None
