@@ -4,14 +4,18 @@ import json
 import random
 import re
 import sys
+import sysconfig
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 import batchscope
 from batchscope.consumers.condor.history import documents
 from batchscope.producers import paths
+from batchscope.producers.condor.history import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.history import HistoryBatch
 from benchmarks.measure import Figure, usage_of
@@ -27,31 +31,44 @@ _NOT_IN_HISTORY = {"ServerTime", "RemoteHost", "PublicClaimId", "ShadowBday"}
 
 
 def figures(scratch: Path) -> Iterator[Figure]:
-    htcondor = conda.provide("adstash", ["htcondor=25.7.2"])
-    ours, theirs = {}, {}
+    htcondor = conda.provide("adstash", ["htcondor=25.7.2", f"python {sysconfig.get_python_version()}.*"])
+    # Builds of one Python version differ by a fifth in speed, so the goal is judged with both on adstash's.
+    python = htcondor / "bin/python"
+    contenders = {
+        "adstash": partial(_adstash, htcondor),
+        "a followed history file to documents": partial(_batchscope, python, "follow"),
+        "the same, and encoded, which adstash's are not": partial(_batchscope, python, "follow,encode"),
+        "a plain argument, encoded, on this environment's Python": partial(_batchscope, sys.executable, "encode"),
+    }
+    seconds = {}
     for count in (FEW_ADS, ADS):
-        path = scratch / f"history.{count}"
+        path = scratch / f"history-{count}"
         path.write_text("".join(_history(count)))
-        # In turns, so that a slow spell of the machine falls on both.
-        runs = [(_batchscope(path, count), _adstash(htcondor, path)) for _ in range(REPEATS)]
-        ours[count], theirs[count] = map(min, zip(*runs, strict=True))
-    our_cost, their_cost = ((seconds[ADS] - seconds[FEW_ADS]) / (ADS - FEW_ADS) * 1e6 for seconds in (ours, theirs))
-    yield Figure("history file to documents", our_cost, "µs an ad", "condor_adstash", their_cost, goal=0.2)
+        # In turns, so that a slow spell of the machine falls on all.
+        turns = [[run(path, count) for run in contenders.values()] for _ in range(REPEATS)]
+        seconds[count] = np.min(turns, axis=0)
+    theirs, *ours = (seconds[ADS] - seconds[FEW_ADS]) / (ADS - FEW_ADS) * 1e6
+    for work, cost, goal in zip(list(contenders)[1:], ours, (0.2, None, None), strict=True):
+        yield Figure(work, cost, "µs an ad", "condor_adstash", theirs, goal)
 
 
-def _batchscope(path: Path, count: int) -> float:
-    used = usage_of([sys.executable, "-m", __name__, path], cwd=Path(__file__).parent.parent)
+def _batchscope(python: str | Path, way: str, path: Path, count: int) -> float:
+    env = {"PYTHONPATH": sysconfig.get_path("purelib")}
+    used = usage_of([python, "-m", __name__, way, path], env, cwd=Path(__file__).parent.parent)
     assert int(used.stdout) == count, f"{used.stdout.strip()} documents from {count} ads"
     return used.cpu_seconds
 
 
-def _encoded_documents(path: Path) -> Iterator[bytes]:
-    for item in paths.read([path], Settings()):
+def _documents(way: str, path: Path) -> Iterator[object]:
+    """To follow is `--history-file`, which keeps a position as adstash does."""
+    followed = files.follow(path, Settings(), lambda _: None, once=True)
+    for item in followed if "follow" in way else paths.read([path], Settings()):
         if isinstance(item, HistoryBatch):
-            yield from (msgspec.json.encode(document.body) for document in documents(item))
+            for document in documents(item):
+                yield msgspec.json.encode(document.body) if "encode" in way else document
 
 
-def _adstash(prefix: Path, path: Path) -> float:
+def _adstash(prefix: Path, path: Path, _count: int) -> float:
     """With the null interface, which converts each ad and writes nothing: the cheapest that adstash can be."""
     config, log, checkpoint = (path.with_name(f"adstash.{name}") for name in ("conf", "log", "json"))
     config.write_text(f"LIBEXEC = {prefix}/libexec/condor\n")
@@ -128,4 +145,4 @@ def _literals(**values: float | str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    print(sum(1 for _ in _encoded_documents(Path(sys.argv[1]))))
+    print(sum(1 for _ in _documents(sys.argv[1], Path(sys.argv[2]))))

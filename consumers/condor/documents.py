@@ -64,7 +64,8 @@ def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
 def ended_fields(ad: HistoryAd) -> dict[str, Any]:
     """As `fields`, for a job or a run that has ended."""
     attributes = _ATTRIBUTES.decode(ad.classad)
-    own = {
+    own = _job_fields(ad, attributes)
+    own |= {
         "run": ad.run,
         "status": ad.status,
         "ended_at": ad.ended_at,
@@ -76,9 +77,10 @@ def ended_fields(ad: HistoryAd) -> dict[str, Any]:
         "peak_disk_bytes": ad.disk_bytes,
         "slot": _text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
     }
+    own |= usage.of_condor(ad)
     # The JSON is passed on as it is, unless a line break in it would split a bulk request's line.
     whole = attributes if "\n" in ad.classad else msgspec.Raw(ad.classad)
-    return _body(ad, {**_job_fields(ad, attributes), **own, **usage.of_condor(ad)}, attributes, whole)
+    return _body(ad, own, attributes, whole)
 
 
 def _body(
