@@ -6,14 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import msgspec
 
 from batchscope.producers.condor import long_format
-from batchscope.producers.condor.classads import Attributes, ClassAd
+from batchscope.producers.condor.classads import ClassAd
 from batchscope.producers.condor.history import records
 from batchscope.producers.condor.secrets import without_secrets
 from batchscope.runtime.settings import Settings
@@ -106,16 +106,13 @@ def _mark(file: IO[bytes], offset: int) -> Mark:
 def _read_on(file: IO[bytes], settings: Settings, once: bool) -> Iterator[Item | Mark]:
     start = file.tell()
     found = long_format.banner_ads(file)
-
-    def page(first: tuple[Attributes, str, int]) -> Iterator[tuple[ClassAd, bool]]:
-        nonlocal start
-        # One by one, so that an ad is still in the processor's cache at each step.
-        for attributes, banner, end in chain([first], islice(found, ADS_PER_POSITION - 1)):
-            start = end
-            yield ClassAd(without_secrets(attributes, settings.secret_attributes)), "RunInstanceId=" in banner
-
-    for first in found:
-        yield from records.batches(page(first), settings)
+    while page := list(islice(found, ADS_PER_POSITION)):
+        ads = (
+            (ClassAd(without_secrets(attributes, settings.secret_attributes)), "RunInstanceId=" in banner)
+            for attributes, banner, _ in page
+        )
+        yield from records.batches(ads, settings)
+        start = page[-1][2]
         yield _mark(file, start)
     # A follower gives the first record time to be finished.
     if not start and file.tell() > (0 if once else HEAD_BYTES):
