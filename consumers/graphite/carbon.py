@@ -63,14 +63,14 @@ class Carbon:
 
     def seems_other_protocol(self) -> bool:
         """To a pickle receiver this line is a length past its limit, and it hangs up. A plaintext one ignores it."""
-        with socket.create_connection(self._address, PROBE_SECONDS) as connection:
-            connection.sendall(b"batchscope-doctor\n")
-            try:
+        try:
+            with socket.create_connection(self._address, PROBE_SECONDS) as connection:
+                connection.sendall(b"batchscope-doctor\n")
                 has_answered = bool(connection.recv(1))
-            except TimeoutError:
-                return self.protocol == "pickle"
-            except ConnectionError:
-                has_answered = False
+        except TimeoutError:
+            return self.protocol == "pickle"
+        except OSError:
+            has_answered = False
         return has_answered or self.protocol == "plaintext"
 
     def close(self) -> None:
