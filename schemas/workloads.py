@@ -25,6 +25,11 @@ NANOSECONDS = 10**9
 MAX_NANOSECONDS = 2**32 * NANOSECONDS
 # The position of a manifest among its chunks.
 MANIFEST = -1
+# The fields of `system` that formulas read. An import and an analysis may both override them.
+SYSTEM_NUMBERS = (
+    "cu_per_gpu", "hbm_bw", "lds_banks_per_cu", "max_mclk", "max_sclk", "max_waves_per_cu", "num_hbm_channels",
+    "num_xcd", "pipes_per_gpu", "se_per_gpu", "simd_per_cu", "sqc_per_gpu", "total_l2_chan", "wave_size",
+)  # fmt: skip
 
 
 def now_us() -> int:

@@ -8,15 +8,12 @@ from pathlib import Path
 from batchscope.producers.rocm import tables
 from batchscope.producers.rocm.vocabulary import AGENT_FIELDS, SYSTEM_FIELDS
 from batchscope.schemas.errors import BadInput
+from batchscope.schemas.workloads import SYSTEM_NUMBERS
 
 log = logging.getLogger(__name__)
 
 # These may be overridden even where they were not recorded.
 TEXT_FIELDS = ("gpu_arch", "gpu_model", "hostname", "timestamp")
-NUMBER_FIELDS = (
-    "cu_per_gpu", "hbm_bw", "lds_banks_per_cu", "max_mclk", "max_sclk", "max_waves_per_cu", "num_hbm_channels",
-    "num_xcd", "pipes_per_gpu", "se_per_gpu", "simd_per_cu", "sqc_per_gpu", "total_l2_chan", "wave_size",
-)  # fmt: skip
 
 
 def from_sysinfo(path: Path) -> dict[str, str]:
@@ -47,8 +44,8 @@ def ceilings(path: Path) -> list[dict[str, float]]:
 
 def check_overrides(folder: Path, system: Mapping[str, str], overrides: Mapping[str, str]) -> None:
     for name, value in overrides.items():
-        if name not in (*system, *TEXT_FIELDS, *NUMBER_FIELDS):
-            fix = f"Use one of {', '.join((*TEXT_FIELDS, *NUMBER_FIELDS))}."
+        if name not in (*system, *TEXT_FIELDS, *SYSTEM_NUMBERS):
+            fix = f"Use one of {', '.join((*TEXT_FIELDS, *SYSTEM_NUMBERS))}."
             raise BadInput(folder, f"--override names {name}, which is not a field of sysinfo.csv", fix)
-        if name in NUMBER_FIELDS and not (tables.NUMBER.fullmatch(value) and 0 < float(value) < math.inf):
+        if name in SYSTEM_NUMBERS and not (tables.NUMBER.fullmatch(value) and 0 < float(value) < math.inf):
             raise BadInput(folder, f"--override gives {name} the value {value!r}", "Give a number above 0.")

@@ -6,23 +6,8 @@ from dataclasses import dataclass
 
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.gpu_analysis import Doubt
+from batchscope.schemas.workloads import SYSTEM_NUMBERS
 
-NUMBERS = (
-    "cu_per_gpu",
-    "hbm_bw",
-    "lds_banks_per_cu",
-    "max_mclk",
-    "max_sclk",
-    "max_waves_per_cu",
-    "num_hbm_channels",
-    "num_xcd",
-    "pipes_per_gpu",
-    "se_per_gpu",
-    "simd_per_cu",
-    "sqc_per_gpu",
-    "total_l2_chan",
-    "wave_size",
-)
 # What the older profilers did not record.
 _DEFAULTS = {"lds_banks_per_cu": 32.0, "num_xcd": 1.0, "pipes_per_gpu": 4.0, "wave_size": 64.0}
 # Early MI300 steppings, which have the same counters.
@@ -43,15 +28,16 @@ class Hardware:
 def check_overrides(overrides: Mapping[str, str]) -> None:
     for name, text in overrides.items():
         place = f"--override {name}={text}"
-        if name not in (*NUMBERS, "gpu_arch"):
-            raise WrongUsage(place, "no metric uses that field", f"Use one of gpu_arch, {', '.join(NUMBERS)}.")
-        if name in NUMBERS and _positive(text) is None:
+        if name not in (*SYSTEM_NUMBERS, "gpu_arch"):
+            fix = f"Use one of gpu_arch, {', '.join(SYSTEM_NUMBERS)}."
+            raise WrongUsage(place, "no metric uses that field", fix)
+        if name in SYSTEM_NUMBERS and _positive(text) is None:
             raise WrongUsage(place, "the value is not a number above 0", "Give the number alone, with no unit.")
 
 
 def describe(recorded: Mapping[str, str], overrides: Mapping[str, str]) -> Hardware:
     system = {**recorded, **overrides}
-    numbers = _DEFAULTS | {name: number for name in NUMBERS if (number := _positive(system.get(name, "")))}
+    numbers = _DEFAULTS | {name: number for name in SYSTEM_NUMBERS if (number := _positive(system.get(name, "")))}
     if "num_hbm_channels" not in numbers and (channels := _positive(system.get("num_memory_channels", ""))):
         numbers["num_hbm_channels"] = channels
     if "hbm_bw" not in overrides and {"num_hbm_channels", "max_mclk"} <= numbers.keys():

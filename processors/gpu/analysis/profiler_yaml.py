@@ -14,8 +14,8 @@ from batchscope.processors.gpu.analysis.definitions import (
     built_in,
 )
 from batchscope.processors.gpu.analysis.expressions import CHANNEL, BadFormula, Node, names, parse
-from batchscope.processors.gpu.analysis.hardware import NUMBERS
 from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.workloads import SYSTEM_NUMBERS
 
 MAX_FILE_BYTES = 2_000_000
 _MAX_NESTING = 50
@@ -121,7 +121,7 @@ def _formula(source: object) -> Node:
         raise BadFormula("a field is not a formula")
     formula = parse(_text(source).replace(_PLACEHOLDER, CHANNEL) or "None")
     for variable in names(formula, "variable"):
-        if variable not in built_in("").variables and variable not in (*NUMBERS, "denom"):
+        if variable not in built_in("").variables and variable not in (*SYSTEM_NUMBERS, "denom"):
             raise BadFormula(f"there is no variable ${variable}")
     return formula
 
