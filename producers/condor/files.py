@@ -18,7 +18,7 @@ from batchscope.producers.condor.damage import Damaged
 from batchscope.producers.condor.history import records
 from batchscope.producers.condor.inputs import Input, text_of
 from batchscope.producers.condor.placing import place
-from batchscope.producers.condor.secrets import without_secrets
+from batchscope.producers.condor.secrets import Patterns, without_secrets
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, SECTIONS, SLOTS
 from batchscope.schemas.dead_letters import refusal
@@ -151,7 +151,8 @@ def _is_history(ad: spool.Placed | _Finished) -> bool:
 def _usable_ads(file: Path | Input, settings: Settings, contents: _Contents) -> Iterator[spool.Placed | _Finished]:
     """Ends quietly at damage, which goes into `contents`, so that a batch of history in the making is not lost."""
     try:
-        yield from _sorted_out(_parse(file if isinstance(file, Input) else Input(file)), settings, contents)
+        ads = _parse(file if isinstance(file, Input) else Input(file), settings.secret_attributes)
+        yield from _sorted_out(ads, settings, contents)
     except OSError as error:
         cause = f"cannot read it ({error.strerror})"
         contents.error = BadInput(contents.name, cause, "Check the path and its permissions.")
@@ -165,7 +166,7 @@ def _sorted_out(
 ) -> Iterator[spool.Placed | _Finished]:
     last_is_incomplete = False
     for attributes in ads:
-        ad = ClassAd(without_secrets(attributes, settings.secret_attributes))
+        ad = ClassAd(attributes)
         last_is_incomplete = False
         epoch_type = _epoch_type(ad)
         if epoch_type not in (None, "EPOCH"):
@@ -193,10 +194,13 @@ def _epoch_type(ad: ClassAd) -> str | None:
     return epoch_type if epoch_type and not ad.time("servertime") else None
 
 
-def _parse(file: Input) -> Iterator[Attributes]:
+def _parse(file: Input, secrets: Patterns) -> Iterator[Attributes]:
     head = text_of(file.head())
     form = next((form for form in FORMATS if form.recognises(head)), None)
     with file.text() as text:
         if form is None:
             raise Damaged("it holds no ClassAds")
-        yield from form.ads(text)
+        if form is long_format:
+            yield from long_format.ads(text, secrets)
+        else:
+            yield from (without_secrets(attributes, secrets) for attributes in form.ads(text))

@@ -6,16 +6,15 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import msgspec
 
 from batchscope.producers.condor import long_format
-from batchscope.producers.condor.classads import ClassAd
+from batchscope.producers.condor.classads import Attributes, ClassAd
 from batchscope.producers.condor.history import records
-from batchscope.producers.condor.secrets import without_secrets
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
@@ -105,14 +104,17 @@ def _mark(file: IO[bytes], offset: int) -> Mark:
 
 def _read_on(file: IO[bytes], settings: Settings, once: bool) -> Iterator[Item | Mark]:
     start = file.tell()
-    found = long_format.banner_ads(file)
-    while page := list(islice(found, ADS_PER_POSITION)):
-        ads = (
-            (ClassAd(without_secrets(attributes, settings.secret_attributes)), "RunInstanceId=" in banner)
-            for attributes, banner, _ in page
-        )
-        yield from records.batches(ads, settings)
-        start = page[-1][2]
+    found = long_format.banner_ads(file, settings.secret_attributes)
+
+    # One at a time: holding a page of parsed ads makes work for the garbage collector, and overflows the CPU's cache.
+    def page(first: tuple[Attributes, str, int]) -> Iterator[tuple[ClassAd, bool]]:
+        nonlocal start
+        for attributes, banner, end in chain([first], islice(found, ADS_PER_POSITION - 1)):
+            start = end
+            yield ClassAd(attributes), "RunInstanceId=" in banner
+
+    for first in found:
+        yield from records.batches(page(first), settings)
         yield _mark(file, start)
     # A follower gives the first record time to be finished.
     if not start and file.tell() > (0 if once else HEAD_BYTES):

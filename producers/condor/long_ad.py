@@ -1,0 +1,98 @@
+"""Parses the lines of one ad in the `-long` format, and leaves its secrets out as `without_secrets` does.
+
+Secrets go here, and not in a second pass, because the few values that can hold one are set apart for parsing anyway.
+A body is an ad's lines, each after a line break.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from itertools import compress
+from operator import ne
+
+import msgspec
+
+from batchscope.producers.condor.classads import Attributes
+from batchscope.producers.condor.secrets import Patterns, cleaned, secrets_among, without_secrets
+from batchscope.producers.condor.syntax import OLD
+
+# ASCII without ", \, = and :.
+_RUN = r"[ !#-9;<>-\[\]-~]*+"
+_PLAIN_STRING = rf'"{_RUN}(?:"\n|(?::(?!//){_RUN})++"\n)'
+# Any value but a plain number, truth value or string. Those are JSON as they stand, and have no "://" in them.
+_NOT_PLAIN = re.compile(rf" = (?![0-9.]{{1,19}}+\n)(?!{_PLAIN_STRING}|false\n|true\n)(.*)")
+# Such as the transfer statistics, which differ in every job.
+_FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
+_CACHED_SOURCE_LENGTH = 2000
+_DECODER = msgspec.json.Decoder()
+
+
+class Parsed(msgspec.Struct):
+    # In the order of the lines, with the names of the secrets too.
+    names: tuple[str, ...]
+    attributes: Attributes
+    # The first line that is not of the form `Name = value`, counted from 0. Such lines are passed over.
+    bad_line: int | None = None
+
+
+def parse(body: str, secrets: Patterns) -> Parsed:
+    return _by_way_of_json(body, secrets) or _by_lines(body, secrets)
+
+
+def as_change(lines: list[str], previous_lines: list[str], previous: Parsed, secrets: Patterns) -> Parsed | None:
+    """A queue lists a cluster's jobs together, and they differ in a few values. None if the names differ too."""
+    if not len(lines) == len(previous_lines) == len(previous.names):
+        return None
+    differs = list(map(ne, lines, previous_lines))
+    changes = _by_way_of_json("\n" + "\n".join(compress(lines, differs)), secrets)
+    if not changes or changes.names != tuple(compress(previous.names, differs)):
+        return None
+    return Parsed(previous.names, previous.attributes | changes.attributes)
+
+
+def _by_lines(body: str, secrets: Patterns) -> Parsed:
+    found = [OLD.attribute(line) for line in body.split("\n")[1:]]
+    attributes = dict(filter(None, found))
+    return Parsed(tuple(attributes), without_secrets(attributes, secrets), found.index(None) if None in found else None)
+
+
+def _by_way_of_json(body: str, secrets: Patterns) -> Parsed | None:
+    """The same as `_by_lines`, several times faster. None unless the lines are laid out as HTCondor does it."""
+    pieces = _NOT_PLAIN.split(body[1:] + "\n")
+    cached_json = _cached_json(secrets)
+    try:
+        pieces[1::2] = [
+            cached_json(source) if len(source) < _CACHED_SOURCE_LENGTH else _json(secrets, source)
+            for source in pieces[1::2]
+        ]
+        # Replacing is fastest in bytes, and with the same length.
+        members = "".join(pieces).encode()[:-1].replace(b" = ", b'": ').replace(b"\n", b',"')
+        attributes: Attributes = _DECODER.decode(b'{"%b}' % members)
+        names = tuple(attributes)
+        for name in _secrets_among_checked(names, secrets):
+            del attributes[name]
+    except (ValueError, RecursionError):
+        return None
+    return Parsed(names, attributes)
+
+
+@lru_cache(maxsize=512)
+def _secrets_among_checked(names: tuple[str, ...], secrets: Patterns) -> list[str]:
+    if not "".join(names).isidentifier():
+        raise ValueError("not a name")
+    return secrets_among(names, secrets)
+
+
+@cache
+def _cached_json(secrets: Patterns) -> Callable[[str], str]:
+    """Most expressions repeat from one job to the next."""
+    return lru_cache(maxsize=4096)(partial(_json, secrets))
+
+
+def _json(secrets: Patterns, source: str) -> str:
+    """What follows a name in JSON, with no " = " left in it."""
+    if _FLAT_AD.fullmatch(source) and not secrets_among(tuple(source.split()[1:-1:3]), secrets):
+        return '":{"' + source[2:-2].replace(" = ", '":').replace("; ", ',"') + "}"
+    if not source.strip():
+        raise ValueError("no value")
+    return '":' + msgspec.json.encode(cleaned(OLD.value(source.strip()), secrets)).decode().replace("=", "\\u003d")
