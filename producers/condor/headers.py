@@ -8,6 +8,7 @@ from batchscope.producers.condor import counters
 from batchscope.producers.condor.classads import Attributes, ClassAd
 from batchscope.runtime.settings.condor import CondorSettings, SiteCounter
 from batchscope.schemas.ads import JOBS, MAX_NAME_LENGTH, SLOTS, AccountAd, DaemonAd, JobAd, SlotAd
+from batchscope.schemas.history import HistoryAd
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -64,39 +65,43 @@ NO_RULES = Rules()
 
 
 def job(ad: ClassAd, schedd: str, reported_at: int, rules: Rules = NO_RULES) -> JobAd:
-    status, universe, site = ad.integer("jobstatus"), ad.integer("jobuniverse"), ad.text("match_glidein_site")
-    if site in rules.sites_by_resource:
-        site = ad.text("match_exp_jobglidein_resourcename") or site
+    status = ad.integer("jobstatus")
     desired_sites, usage_model = _wishes(ad, rules.home_site) if status == IDLE else ((), None)
-    user = ad.text("owner") or _without_domain(ad.text("user"))
-    group, _ = _split_account(ad.text("accountinggroup"), ad.text("acctgroupuser") or user)
-    return JobAd(
+    header = JobAd(
         id=f"{ad.integer('clusterid')}.{ad.integer('procid')}@{schedd}",
         reported_at=reported_at,
         status=status,
-        universe=universe,
-        user=user,
-        group=group,
-        submitted_at=ad.time("qdate"),
         status_since=ad.time("enteredcurrentstatus"),
-        started_at=ad.time("jobcurrentstartdate"),
-        request_cpus=ad.number("requestcpus"),
-        request_gpus=ad.number("requestgpus"),
-        request_memory_bytes=ad.number("requestmemory", MIB),
-        request_disk_bytes=ad.number("requestdisk", KIB),
         cpu_user_seconds=ad.number("remoteusercpu"),
         cpu_system_seconds=ad.number("remotesyscpu"),
-        memory_bytes=_unrounded(ad, "residentsetsize"),
-        disk_bytes=_unrounded(ad, "diskusage"),
         hold_code=ad.integer("holdreasoncode"),
-        starts=ad.integer("numjobstarts"),
-        site=site,
         desired_sites=desired_sites,
         usage_model=usage_model,
-        is_dag=universe == SCHEDULER_UNIVERSE and _is_dagman(ad),
         counters=counters.of_ad(ad, JOBS, rules.counters),
-        classad=_as_json(ad.attributes),
+        classad=as_json(ad.attributes),
     )
+    describe_job(header, ad, rules)
+    header.is_dag = header.universe == SCHEDULER_UNIVERSE and _is_dagman(ad)
+    return header
+
+
+def describe_job(header: JobAd | HistoryAd, ad: ClassAd, rules: Rules) -> None:
+    """Fill in the fields that a job has both in the queue and in the history."""
+    header.universe = ad.integer("jobuniverse")
+    header.user = user = ad.text("owner") or _without_domain(ad.text("user"))
+    header.group, _ = _split_account(ad.text("accountinggroup"), ad.text("acctgroupuser") or user)
+    header.site = ad.text("match_glidein_site")
+    if header.site in rules.sites_by_resource:
+        header.site = ad.text("match_exp_jobglidein_resourcename") or header.site
+    header.submitted_at = ad.time("qdate")
+    header.started_at = ad.time("jobcurrentstartdate")
+    header.starts = ad.integer("numjobstarts")
+    header.request_cpus = ad.number("requestcpus")
+    header.request_gpus = ad.number("requestgpus")
+    header.request_memory_bytes = ad.number("requestmemory", MIB)
+    header.request_disk_bytes = ad.number("requestdisk", KIB)
+    header.memory_bytes = _unrounded(ad, "residentsetsize_raw", "residentsetsize")
+    header.disk_bytes = _unrounded(ad, "diskusage_raw", "diskusage")
 
 
 def slot(ad: ClassAd, name: str, reported_at: int, rules: Rules = NO_RULES) -> SlotAd:
@@ -127,7 +132,7 @@ def slot(ad: ClassAd, name: str, reported_at: int, rules: Rules = NO_RULES) -> S
         glidein_resource=(resource or "Unknown") if is_glidein else None,
         started_at=ad.time("daemonstarttime"),
         counters=counters.of_ad(ad, SLOTS, rules.counters),
-        classad=_as_json(ad.attributes),
+        classad=as_json(ad.attributes),
     )
 
 
@@ -143,7 +148,7 @@ def daemon(ad: ClassAd, kind: str, name: str, reported_at: int) -> DaemonAd:
         type=kind,
         name=name,
         numbers=dict(numbers[:MAX_NUMBERS]),
-        classad=_as_json(ad.attributes),
+        classad=as_json(ad.attributes),
     )
 
 
@@ -168,7 +173,7 @@ def account(ad: ClassAd, name: str, reported_at: int) -> AccountAd:
         group=group,
         user=user,
         numbers=_numbers(ad, _ACCOUNT_NUMBERS),
-        classad=_as_json(ad.attributes),
+        classad=as_json(ad.attributes),
     )
 
 
@@ -181,10 +186,10 @@ def _numbers(ad: ClassAd, names: str) -> dict[str, float]:
     return {name: value for name in names.split() if (value := ad.number(name.lower())) is not None}
 
 
-def _unrounded(ad: ClassAd, name: str) -> float | None:
+def _unrounded(ad: ClassAd, measured_name: str, rounded_name: str) -> float | None:
     """A schedd rounds sizes up, and keeps the measured one beside them."""
-    measured = ad.number(f"{name}_raw", KIB)
-    return ad.number(name, KIB) if measured is None else measured
+    measured = ad.number(measured_name, KIB)
+    return ad.number(rounded_name, KIB) if measured is None else measured
 
 
 def _is_dagman(ad: ClassAd) -> bool:
@@ -219,7 +224,7 @@ def _split_account(account: str | None, user: str | None) -> tuple[str | None, s
     return group.removeprefix("group_") or None, user
 
 
-def _as_json(attributes: Attributes) -> str:
+def as_json(attributes: Attributes) -> str:
     encoded = msgspec.json.encode(attributes)
     if len(encoded) > MAX_AD_BYTES:
         encoded = msgspec.json.encode(_without_largest(attributes))

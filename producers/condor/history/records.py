@@ -38,13 +38,14 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
     size = unusable = 0
     rules = headers.Rules(sites_by_resource=settings.sites_by_resource)
     for ad, known_as_run in ads:
+        status = ad.integer("jobstatus")
         # A user can put any attribute into a job, but only a job's final record has a final status.
-        is_run = known_as_run or ad.integer("jobstatus") not in (_REMOVED, _COMPLETED)
+        is_run = known_as_run or status not in (_REMOVED, _COMPLETED)
         # The epoch history also records each run's start and its transfers.
         if is_run and ad.text("epochadtype") not in ("EPOCH", None):
             continue
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        record = _record(ad, schedd, is_run, rules)
+        record = _record(ad, schedd, status, is_run, rules)
         if record is None:
             unusable += 1
             continue
@@ -62,61 +63,61 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
         )
 
 
-def _record(ad: ClassAd, schedd: str, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
-    ended_at = ad.time("epochwritedate" if is_run else "completiondate")
-    ended_at = ended_at or (None if is_run else ad.time("enteredcurrentstatus"))
-    if ended_at is None or ad.integer("clusterid") is None or ad.integer("procid") is None:
+def _record(ad: ClassAd, schedd: str, status: int | None, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
+    ended_at = ad.time("epochwritedate") if is_run else ad.time("completiondate") or ad.time("enteredcurrentstatus")
+    cluster_id, proc_id = ad.integer("clusterid"), ad.integer("procid")
+    if ended_at is None or cluster_id is None or proc_id is None:
         return None
-    job = headers.job(ad, schedd, ended_at, rules)
-    by_signal = bool(ad.flag("exitbysignal"))
+    by_signal = ad.flag("exitbysignal")
     exit_code = None if by_signal else ad.integer("exitcode")
-    status = "failed" if by_signal or exit_code else "completed"
-    cpu = _sum(job.cpu_user_seconds, job.cpu_system_seconds)
-    if is_run:
-        run = ad.integer("runinstanceid")
-        run = max((ad.integer("numshadowstarts") or 1) - 1, 0) if run is None else run
-        # RemoteWallClockTime does not include this run yet.
-        started_at = job.started_at
-        wall = None if started_at is None else float(max(ended_at - started_at, 0))
-        if exit_code is None:
-            status = "held" if job.hold_code else "interrupted"
-        badput = wall if exit_code is None else 0.0
-    else:
-        run, started_at = None, ad.time("jobstartdate") or job.started_at
-        wall, kept = _amount(ad.number("remotewallclocktime")), _amount(ad.number("committedtime"))
-        badput = None if wall is None or kept is None else max(wall - kept, 0.0)
-        # RemoteUserCpu is of the last run alone.
-        cpu = _sum(ad.number("cumulativeremoteusercpu"), ad.number("cumulativeremotesyscpu")) or cpu
-        if job.status == _REMOVED:
-            status, badput = "removed", wall
-    ran = started_at is not None or bool(wall)
-    return HistoryAd(
-        id=job.id,
-        run=run,
-        status=status,
-        universe=job.universe,
-        user=job.user,
-        group=job.group,
-        site=job.site,
-        submitted_at=job.submitted_at,
-        started_at=started_at,
+    record = HistoryAd(
+        id=f"{cluster_id}.{proc_id}@{schedd}",
+        status="failed" if by_signal or exit_code else "completed",
         ended_at=ended_at,
-        starts=job.starts,
-        request_cpus=job.request_cpus,
-        request_gpus=job.request_gpus,
-        request_memory_bytes=job.request_memory_bytes,
-        request_disk_bytes=job.request_disk_bytes,
-        cores=None if job.universe in _UNIVERSES_WITHOUT_SLOT else _amount(job.request_cpus) or 1.0,
-        wall_seconds=wall,
-        badput_seconds=badput,
-        cpu_seconds=cpu,
-        # A job that ends before it is first measured has 0. One that never ran has the size of its executable.
-        memory_bytes=job.memory_bytes or None,
-        disk_bytes=job.disk_bytes if ran else None,
         exit_code=exit_code,
         exit_signal=ad.integer("exitsignal") if by_signal else None,
-        classad=job.classad,
+        classad=headers.as_json(ad.attributes),
     )
+    headers.describe_job(record, ad, rules)
+    if is_run:
+        _account_for_run(record, ad)
+    else:
+        _account_for_job(record, ad, removed=status == _REMOVED)
+    if record.universe not in _UNIVERSES_WITHOUT_SLOT:
+        record.cores = _amount(record.request_cpus) or 1.0
+    # A job that ends before it is first measured has 0. One that never ran has the size of its executable.
+    record.memory_bytes = record.memory_bytes or None
+    if record.started_at is None and not record.wall_seconds:
+        record.disk_bytes = None
+    return record
+
+
+def _account_for_run(record: HistoryAd, ad: ClassAd) -> None:
+    run = ad.integer("runinstanceid")
+    record.run = max((ad.integer("numshadowstarts") or 1) - 1, 0) if run is None else run
+    # RemoteWallClockTime does not include this run yet.
+    if record.started_at is not None:
+        record.wall_seconds = float(max(record.ended_at - record.started_at, 0))
+    record.cpu_seconds = _last_runs_cpu(ad)
+    record.badput_seconds = 0.0
+    if record.exit_code is None:
+        record.status = "held" if ad.integer("holdreasoncode") else "interrupted"
+        record.badput_seconds = record.wall_seconds
+
+
+def _account_for_job(record: HistoryAd, ad: ClassAd, *, removed: bool) -> None:
+    record.started_at = ad.time("jobstartdate") or record.started_at
+    record.wall_seconds = wall = _amount(ad.number("remotewallclocktime"))
+    all_runs_cpu = _sum(ad.number("cumulativeremoteusercpu"), ad.number("cumulativeremotesyscpu"))
+    record.cpu_seconds = all_runs_cpu or _last_runs_cpu(ad)
+    if removed:
+        record.status, record.badput_seconds = "removed", wall
+    elif wall is not None and (kept := _amount(ad.number("committedtime"))) is not None:
+        record.badput_seconds = max(wall - kept, 0.0)
+
+
+def _last_runs_cpu(ad: ClassAd) -> float | None:
+    return _sum(ad.number("remoteusercpu"), ad.number("remotesyscpu"))
 
 
 def _amount(value: float | None) -> float | None:
