@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from batchscope.consumers.condor.attributes import by_type
-from batchscope.schemas import usage
+from batchscope.schemas import ad_json, usage
 from batchscope.schemas.ads import JOBS, SLOTS, JobAd, SlotAd
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Collection
@@ -25,7 +25,6 @@ _UNIVERSES = {
     12: "local",
     13: "vm",
 }
-_ATTRIBUTES = msgspec.json.Decoder(dict[str, Any])
 
 
 class Kind(NamedTuple):
@@ -54,7 +53,7 @@ def document_id(cluster: str, name: str) -> str:
 
 def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
     """What the ad itself contributes. Raises msgspec.DecodeError or RecursionError if its JSON is unusable."""
-    attributes = _ATTRIBUTES.decode(ad.classad)
+    attributes = ad_json.decode(ad.classad)
     attributes.pop("ServerTime", None)
     return _body(
         ad, _queued_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad), attributes, attributes
@@ -63,7 +62,7 @@ def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
 
 def ended_fields(ad: HistoryAd) -> dict[str, Any]:
     """As `fields`, for a job or a run that has ended."""
-    attributes = _ATTRIBUTES.decode(ad.classad)
+    attributes = ad_json.decode(ad.classad)
     own = _job_fields(ad, attributes)
     own |= {
         "run": ad.run,

@@ -7,6 +7,7 @@ import msgspec
 from batchscope.producers.condor import counters
 from batchscope.producers.condor.classads import Attributes, ClassAd
 from batchscope.runtime.settings.condor import CondorSettings, SiteCounter
+from batchscope.schemas import ad_json
 from batchscope.schemas.ads import JOBS, MAX_NAME_LENGTH, SLOTS, AccountAd, DaemonAd, JobAd, SlotAd
 from batchscope.schemas.history import HistoryAd
 
@@ -225,14 +226,14 @@ def _split_account(account: str | None, user: str | None) -> tuple[str | None, s
 
 
 def as_json(attributes: Attributes) -> str:
-    encoded = msgspec.json.encode(attributes)
+    encoded = ad_json.encode(attributes)
     if len(encoded) > MAX_AD_BYTES:
-        encoded = msgspec.json.encode(_without_largest(attributes))
+        encoded = ad_json.encode(_without_largest(attributes))
     return encoded.decode()
 
 
 def _without_largest(attributes: Attributes) -> Attributes:
-    sizes = {name: len(msgspec.json.encode({name: value})) for name, value in attributes.items()}
+    sizes = {name: len(ad_json.encode({name: value})) for name, value in attributes.items()}
     kept, room = {}, MAX_AD_BYTES - 100
     for name in sorted(sizes, key=sizes.__getitem__):
         room -= sizes[name]

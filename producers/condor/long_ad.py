@@ -15,6 +15,7 @@ import msgspec
 from batchscope.producers.condor.classads import Attributes
 from batchscope.producers.condor.secrets import Patterns, cleaned, secrets_among, without_secrets
 from batchscope.producers.condor.syntax import OLD
+from batchscope.schemas import ad_json
 
 # ASCII without ", \, = and :.
 _RUN = r"[ !#-9;<>-\[\]-~]*+"
@@ -24,7 +25,6 @@ _NOT_PLAIN = re.compile(rf" = (?![0-9.]{{1,19}}+\n)(?!{_PLAIN_STRING}|false\n|tr
 # Such as the transfer statistics, which differ in every job.
 _FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
 _CACHED_SOURCE_LENGTH = 2000
-_DECODER = msgspec.json.Decoder()
 
 
 class Parsed(msgspec.Struct):
@@ -67,7 +67,7 @@ def _by_way_of_json(body: str, secrets: Patterns) -> Parsed | None:
         ]
         # Replacing is fastest in bytes, and with the same length.
         members = "".join(pieces).encode()[:-1].replace(b" = ", b'": ').replace(b"\n", b',"')
-        attributes: Attributes = _DECODER.decode(b'{"%b}' % members)
+        attributes = ad_json.decode(b'{"%b}' % members)
         names = tuple(attributes)
         for name in _secrets_among_checked(names, secrets):
             del attributes[name]

@@ -4,9 +4,8 @@ import importlib.util
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from batchscope.producers.condor.classads import ClassAd, expression
+from batchscope.schemas import ad_json
 from batchscope.schemas.ads import Chunk
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
@@ -24,7 +23,7 @@ class Selection:
     def of(self, chunk: Chunk) -> Iterator[dict[str, Any]]:
         """For each ad that matches, those of the attributes that have a value, spelt as they were asked for."""
         for header in chunk.ads:
-            ad = _Evaluated(msgspec.json.decode(header.classad) | self._test)
+            ad = _Evaluated(ad_json.decode(header.classad) | self._test)
             if not self._test or ad.integer(_MATCHES):
                 yield ad.pick(self._names)
 

@@ -18,6 +18,7 @@ from batchscope.producers.condor.history.cursor import AD, CURSOR, NOT_KEPT, PAG
 from batchscope.producers.condor.pool import list_schedds
 from batchscope.producers.condor.queries import Answer, Location, Query
 from batchscope.runtime.settings import Settings
+from batchscope.schemas import ad_json
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import Unavailable
 from batchscope.schemas.stream import Idle, Item, Position, SavedPosition, Source
@@ -123,7 +124,7 @@ def _take(feed: _Feed, answer: Answer, settings: Settings) -> Iterator[Item]:
         if line.startswith(AD):
             page.append(line[1:])
         elif line.startswith(CURSOR) and line.endswith(b"\n"):
-            yield from records.batches(((ClassAd(msgspec.json.decode(ad)), feed.runs) for ad in page), settings)
+            yield from records.batches(((ClassAd(ad_json.decode(ad)), feed.runs) for ad in page), settings)
             page, answered = [], True
             yield from _move(feed, msgspec.json.decode(line[1:], type=Cursor))
         elif line.startswith(NOT_KEPT) and feed.kept:
