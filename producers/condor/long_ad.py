@@ -1,7 +1,7 @@
 """Parses the lines of one ad in the `-long` format, and leaves its secrets out as `without_secrets` does.
 
 Secrets go here, and not in a second pass, because the few values that can hold one are set apart for parsing anyway.
-A body is an ad's lines, each after a line break.
+A body is an ad's lines, each after a line break. It is in bytes, since one emoji would slow down all of a text.
 """
 
 import re
@@ -18,10 +18,10 @@ from batchscope.producers.condor.syntax import OLD
 from batchscope.schemas import ad_json
 
 # ASCII without ", \, = and :.
-_RUN = r"[ !#-9;<>-\[\]-~]*+"
-_PLAIN_STRING = rf'"{_RUN}(?:"\n|(?::(?!//){_RUN})++"\n)'
+_RUN = rb"[ !#-9;<>-\[\]-~]*+"
+_PLAIN_STRING = rb'"%b(?:"$|(?::(?!//)%b)++"$)' % (_RUN, _RUN)
 # Any value but a plain number, truth value or string. Those are JSON as they stand, and have no "://" in them.
-_NOT_PLAIN = re.compile(rf" = (?![0-9.]{{1,19}}+\n)(?!{_PLAIN_STRING}|false\n|true\n)(.*)")
+_NOT_PLAIN = re.compile(rb" = (?![0-9.]{1,19}+$)(?!%b|false$|true$)(.*)" % _PLAIN_STRING, re.MULTILINE)
 # Such as the transfer statistics, which differ in every job.
 _FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
 _CACHED_SOURCE_LENGTH = 2000
@@ -35,7 +35,7 @@ class Parsed(msgspec.Struct):
     bad_line: int | None = None
 
 
-def parse(body: str, secrets: Patterns) -> Parsed:
+def parse(body: bytes, secrets: Patterns) -> Parsed:
     return _by_way_of_json(body, secrets) or _by_lines(body, secrets)
 
 
@@ -44,30 +44,31 @@ def as_change(lines: list[str], previous_lines: list[str], previous: Parsed, sec
     if not len(lines) == len(previous_lines) == len(previous.names):
         return None
     differs = list(map(ne, lines, previous_lines))
-    changes = _by_way_of_json("\n" + "\n".join(compress(lines, differs)), secrets)
+    changes = _by_way_of_json("\n".join(["", *compress(lines, differs)]).encode(), secrets)
     if not changes or changes.names != tuple(compress(previous.names, differs)):
         return None
     return Parsed(previous.names, previous.attributes | changes.attributes)
 
 
-def _by_lines(body: str, secrets: Patterns) -> Parsed:
-    found = [OLD.attribute(line) for line in body.split("\n")[1:]]
+def _by_lines(body: bytes, secrets: Patterns) -> Parsed:
+    found = [OLD.attribute(line) for line in body.decode(errors="replace").split("\n")[1:]]
     attributes = dict(filter(None, found))
     return Parsed(tuple(attributes), without_secrets(attributes, secrets), found.index(None) if None in found else None)
 
 
-def _by_way_of_json(body: str, secrets: Patterns) -> Parsed | None:
+def _by_way_of_json(body: bytes, secrets: Patterns) -> Parsed | None:
     """The same as `_by_lines`, several times faster. None unless the lines are laid out as HTCondor does it."""
-    pieces = _NOT_PLAIN.split(body[1:] + "\n")
+    pieces = _NOT_PLAIN.split(body)
     cached_json = _cached_json(secrets)
     try:
         pieces[1::2] = [
             cached_json(source) if len(source) < _CACHED_SOURCE_LENGTH else _json(secrets, source)
             for source in pieces[1::2]
         ]
-        # Replacing is fastest in bytes, and with the same length.
-        members = "".join(pieces).encode()[:-1].replace(b" = ", b'": ').replace(b"\n", b',"')
-        attributes = ad_json.decode(b'{"%b}' % members)
+        pieces[0] = b'{"' + pieces[0][1:]
+        pieces.append(b"}")
+        # Replacing is fastest with the same length.
+        attributes = ad_json.decode(b"".join(pieces).replace(b" = ", b'": ').replace(b"\n", b',"'))
         names = tuple(attributes)
         for name in _secrets_among_checked(names, secrets):
             del attributes[name]
@@ -84,15 +85,16 @@ def _secrets_among_checked(names: tuple[str, ...], secrets: Patterns) -> list[st
 
 
 @cache
-def _cached_json(secrets: Patterns) -> Callable[[str], str]:
+def _cached_json(secrets: Patterns) -> Callable[[bytes], bytes]:
     """Most expressions repeat from one job to the next."""
     return lru_cache(maxsize=4096)(partial(_json, secrets))
 
 
-def _json(secrets: Patterns, source: str) -> str:
+def _json(secrets: Patterns, raw_source: bytes) -> bytes:
     """What follows a name in JSON, with no " = " left in it."""
+    source = raw_source.decode(errors="replace")
     if _FLAT_AD.fullmatch(source) and not secrets_among(tuple(source.split()[1:-1:3]), secrets):
-        return '":{"' + source[2:-2].replace(" = ", '":').replace("; ", ',"') + "}"
+        return b'":{"%b}' % raw_source[2:-2].replace(b" = ", b'":').replace(b"; ", b',"')
     if not source.strip():
         raise ValueError("no value")
-    return '":' + msgspec.json.encode(cleaned(OLD.value(source.strip()), secrets)).decode().replace("=", "\\u003d")
+    return b'":' + msgspec.json.encode(cleaned(OLD.value(source.strip()), secrets)).replace(b"=", b"\\u003d")

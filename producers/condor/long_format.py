@@ -44,7 +44,7 @@ def ads(text: TextIO, secrets: Patterns) -> Iterator[Attributes]:
         *pieces, rest = _END_OF_AD.split(rest + block)
         for body, ending in zip(pieces[::2], pieces[1::2], strict=True):
             if body and (has_banners := ending.startswith("***")):
-                previous, previous_lines = _record(body, ending, secrets), []
+                previous, previous_lines = _record(body.encode(), ending, secrets), []
                 yield previous.attributes
                 number += body.count("\n")
             elif body:
@@ -79,7 +79,7 @@ def banner_ads(file: IO[bytes], secrets: Patterns) -> Iterator[tuple[Attributes,
         rest += block
         start = 0
         while (body_end := rest.find(b"\n***", start)) >= 0 and (end := rest.find(b"\n", body_end + 1)) >= 0:
-            body = rest[start:body_end].decode(errors="replace")
+            body = rest[start:body_end]
             banner, start = rest[body_end + 1 : end].decode(errors="replace").rstrip(), end
             if oversized:
                 log.warning("Passed over an ad of over %d bytes, before byte %d.", MAX_AD_CHARACTERS, offset + start)
@@ -97,13 +97,13 @@ def _next_block(unfinished: str | bytes) -> int:
 
 
 def _printed_ad(body: str, first_number: int, secrets: Patterns) -> long_ad.Parsed:
-    ad = long_ad.parse(body, secrets)
+    ad = long_ad.parse(body.encode(), secrets)
     if ad.bad_line is not None:
         raise Damaged(f"line {first_number + ad.bad_line} is not of the form Name = value")
     return ad
 
 
-def _record(body: str, banner: str, secrets: Patterns) -> long_ad.Parsed:
+def _record(body: bytes, banner: str, secrets: Patterns) -> long_ad.Parsed:
     # A bad line is no error: a crash or a full disk leaves half of one, and nobody can write a history file again.
     ad = long_ad.parse(body, secrets)
     if epoch := _EPOCH_BANNER.match(banner):

@@ -17,7 +17,9 @@ WORDS = ["1", "0", "e", "a", "true", "null", "é", "Token", "Token = 1", "://", 
 )
 def test_spacing_changes_no_value_and_hides_no_secret(name, source, around):
     """HTCondor's own spacing takes the fast path, and any other the plain one, through `without_secrets`."""
-    fast, plain = (long_ad.parse(f"\n{name}{equals}{around % source}\nB = 1", SECRETS) for equals in (" = ", "="))
+    fast, plain = (
+        long_ad.parse(f"\n{name}{equals}{around % source}\nB = 1".encode(), SECRETS) for equals in (" = ", "=")
+    )
     assert repr(fast) == repr(plain)
 
 
@@ -35,10 +37,10 @@ def test_spacing_changes_no_value_and_hides_no_secret(name, source, around):
     ids=lambda value: str(value)[:30],
 )
 def test_secrets_inside_a_value_are_left_out(source, value):
-    assert long_ad.parse(f"\nA = {source}\nToken = 1", SECRETS).attributes == {"A": value}
+    assert long_ad.parse(f"\nA = {source}\nToken = 1".encode(), SECRETS).attributes == {"A": value}
 
 
 def test_what_is_remembered_under_one_setting_is_not_used_under_another():
-    body = '\nA = [ Token = "t" ]\nToken = 1'
+    body = b'\nA = [ Token = "t" ]\nToken = 1'
     assert long_ad.parse(body, ()).attributes == {"A": {"Token": "t"}, "Token": 1}
     assert long_ad.parse(body, SECRETS).attributes == {"A": {}}
