@@ -51,7 +51,7 @@ def of_schedd(schedd: str, tally: Tally) -> Figures:
 
 
 def of_pool(tally: Tally) -> Figures:
-    return Figures(points=_points(tally, "totals", lambda group, user: [*_scopes(group, user), f"users.{user}"]))
+    return Figures(points=_points(tally, "totals", _pool_scopes))
 
 
 def usage_of_slots(tally: Tally) -> Figures:
@@ -79,14 +79,14 @@ def _rows(schedd: str, tally: Tally) -> Iterator[tuple[Series, float]]:
             yield ("holds.count", *whose, _hold_reason(job.hold_code)), count
 
 
-def _points(tally: Tally, totals: str, scopes: Callable[[str, str], list[str]]) -> dict[str, float]:
+def _points(tally: Tally, totals: str, scopes: Callable[[str | None, str], list[str]]) -> dict[str, float]:
     by_owner: dict[tuple[str | None, str | None, str], Amounts] = {}
     for job, amounts in tally.jobs:
         add(by_owner, (((job.group, job.user, bucket), leaves) for bucket, leaves in _buckets(job, amounts)))
     # These are always sent, so that an empty queue can be told from an outage.
     branches: dict[str, Amounts] = {f"{totals}.{status}.totals": {"count": 0} for status in ("idle", "running", "held")}
     for (group, user, bucket), leaves in by_owner.items():
-        add(branches, ((f"{scope}.{bucket}", leaves) for scope in scopes(group or "none", node(user or "unknown"))))
+        add(branches, ((f"{scope}.{bucket}", leaves) for scope in scopes(group, node(user or "unknown"))))
     return {
         f"jobs.{branch}.{leaf}": value
         for branch, leaves in branches.items()
@@ -94,9 +94,14 @@ def _points(tally: Tally, totals: str, scopes: Callable[[str, str], list[str]]) 
     }
 
 
-def _scopes(group: str, user_node: str) -> list[str]:
-    experiment = f"experiments.{node(group.partition('.')[0])}"
+def _scopes(group: str | None, user_node: str) -> list[str]:
+    experiment = f"experiments.{node((group or 'none').partition('.')[0])}"
     return ["totals", f"{experiment}.totals", f"{experiment}.users.{user_node}"]
+
+
+def _pool_scopes(group: str | None, user_node: str) -> list[str]:
+    """`groups` has the names of the slots, priorities and quotas, so that one graph can set them side by side."""
+    return [*_scopes(group, user_node), f"users.{user_node}", f"groups.{node(group or 'None')}"]
 
 
 def _buckets(job: JobKey, amounts: Amounts) -> Iterator[tuple[str, Amounts]]:

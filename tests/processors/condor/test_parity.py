@@ -93,6 +93,16 @@ def test_the_times_of_running_jobs_are_those_in_their_ads(results, folder):
         assert {leaf: ours[f"jobs.{scope}.running.totals.{leaf}"] for leaf in expected} == pytest.approx(expected)
 
 
+def test_a_group_has_one_name_in_jobs_slots_priorities_and_quotas(results, folder):
+    points = points_in(results)
+    running = [ad for ad in json.loads((folder / "queue.json").read_text()) if ad["JobStatus"] == 2]
+    for account, name in [("group_cms.prod.carol", "cms_prod"), ("group_mu2e_pro.erin", "mu2e_pro")]:
+        expected = sum(ad.get("AccountingGroup") == account for ad in running)
+        assert points[f"jobs.groups.{name}.running.totals.count"] == expected > 0
+        for tree in ("slots.Dynamic.Claimed", "priorities.example_org", "quotas"):
+            assert any(path.startswith(f"{tree}.{name}.") for path in points), (tree, name)
+
+
 def test_the_one_machine_counts_once(results, folder):
     slot = json.loads((folder / "startd.json").read_text())[0]
     for name in ("TotalCpus", "TotalMemory", "TotalDisk", "TotalLoadAvg", "TotalCondorLoadAvg", "TotalGPUs"):
