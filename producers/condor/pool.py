@@ -37,6 +37,8 @@ def poll(settings: Settings, saved: SavedPosition, *, once: bool) -> Source:
     counters.check(settings.counters)
     key = f"condor-schedds:{settings.cluster}:{settings.pool}"
     last_listed = msgspec.json.decode(saved(key) or "{}", type=dict[str, int])
+    if not once:
+        log.info("Polling %s every %g s.", settings.pool, settings.poll_seconds)
     while True:
         started = time.time()
         # Polls keep to the clock, so that no drift leaves a minute without one.
