@@ -17,11 +17,8 @@ from batchscope.producers.condor.secrets import Patterns, cleaned, secrets_among
 from batchscope.producers.condor.syntax import OLD
 from batchscope.schemas import ad_json
 
-# ASCII without ", \, = and :.
-_RUN = rb"[ !#-9;<>-\[\]-~]*+"
-_PLAIN_STRING = rb'"%b(?:"$|(?::(?!//)%b)++"$)' % (_RUN, _RUN)
-# Any value but a plain number, truth value or string. Those are JSON as they stand, and have no "://" in them.
-_NOT_PLAIN = re.compile(rb" = (?![0-9.]{1,19}+$)(?!%b|false$|true$)(.*)" % _PLAIN_STRING, re.MULTILINE)
+# Any value but a plain number, truth value or ASCII string without ", \, = or :. Those are JSON as they stand.
+_NOT_PLAIN = re.compile(rb' = (?![0-9.]{1,19}+$)(?!"[ !#-9;<>-\[\]-~]*+"$|false$|true$)(.*)', re.MULTILINE)
 # Such as the transfer statistics, which differ in every job.
 _FLAT_AD = re.compile(r"\[ (?:[A-Za-z_]\w* = [0-9]{1,19}; )*+[A-Za-z_]\w* = [0-9]{1,19} \]")
 _CACHED_SOURCE_LENGTH = 2000
@@ -59,6 +56,9 @@ def _by_lines(body: bytes, secrets: Patterns) -> Parsed:
 def _by_way_of_json(body: bytes, secrets: Patterns) -> Parsed | None:
     """The same as `_by_lines`, several times faster. None unless the lines are laid out as HTCondor does it."""
     pieces = _NOT_PLAIN.split(body)
+    # What is passed on uncleaned must have no colon. Then even a garbled line cannot make a URL or a nested ad.
+    if b":" in b"".join(pieces[::2]):
+        return None
     cached_json = _cached_json(secrets)
     try:
         pieces[1::2] = [
@@ -69,19 +69,20 @@ def _by_way_of_json(body: bytes, secrets: Patterns) -> Parsed | None:
         pieces.append(b"}")
         # Replacing is fastest with the same length.
         attributes = ad_json.decode(b"".join(pieces).replace(b" = ", b'": ').replace(b"\n", b',"'))
-        names = tuple(attributes)
-        for name in _secrets_among_checked(names, secrets):
-            del attributes[name]
     except (ValueError, RecursionError):
         return None
+    names = tuple(attributes)
+    if (secret_names := _secrets_if_all_are_names(names, secrets)) is None:
+        return None
+    for name in secret_names:
+        del attributes[name]
     return Parsed(names, attributes)
 
 
 @lru_cache(maxsize=512)
-def _secrets_among_checked(names: tuple[str, ...], secrets: Patterns) -> list[str]:
-    if not "".join(names).isidentifier():
-        raise ValueError("not a name")
-    return secrets_among(names, secrets)
+def _secrets_if_all_are_names(keys: tuple[str, ...], secrets: Patterns) -> list[str] | None:
+    """Two questions in one, because looking up a hundred keys in the cache is what takes the time."""
+    return secrets_among(keys, secrets) if "".join(keys).isidentifier() else None
 
 
 @cache

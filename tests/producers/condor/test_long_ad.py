@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -38,6 +40,26 @@ def test_spacing_changes_no_value_and_hides_no_secret(name, source, around):
 )
 def test_secrets_inside_a_value_are_left_out(source, value):
     assert long_ad.parse(f"\nA = {source}\nToken = 1".encode(), SECRETS).attributes == {"A": value}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'Url": "https://u:hunter2@h/"',
+        'Url" \t:"https://u:hunter2@h/","Y = 1',
+        'X":{"MyToken":"hunter2"},"Y = 1',
+        'X":{"MyToken = "hunter2"\nY":1},"Z = 2',
+    ],
+)
+def test_a_garbled_line_that_happens_to_be_json_is_a_bad_line(lines):
+    ad = long_ad.parse(f"\nA = 1\n{lines}\nB = 2".encode(), SECRETS)
+    assert (ad.attributes, ad.bad_line) == ({"A": 1, "B": 2}, 1)
+
+
+def test_real_records_take_the_fast_path(shared_data, monkeypatch):
+    monkeypatch.delattr(long_ad, "_by_lines")
+    *bodies, _ = re.split(rb"\n\*\*\*.*", b"\n" + (shared_data / "condor/history.raw").read_bytes())
+    assert [len(long_ad.parse(body, SECRETS).names) for body in bodies] == [body.count(b"\n") for body in bodies] != []
 
 
 def test_what_is_remembered_under_one_setting_is_not_used_under_another():

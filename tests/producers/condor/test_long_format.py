@@ -60,3 +60,9 @@ def test_a_job_keeps_nothing_that_only_the_one_before_it_had():
         {"Id": 1, "Host": "a", "Cpus": 2},
         {"Id": 2, "Held": True, "Cpus": 2},
     ]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\n\n", "\n*** ClusterId = 1\n"])
+def test_no_way_of_ending_an_ad_lets_a_secret_through(ending):
+    text = 'Id = 1\nEnv = "x"\nUrl = "a://u:p@h"\nIn = [ Env = 1 ]' + ending
+    assert ads(text, ("Env",)) == [{"Id": 1, "Url": "a://REDACTED@h", "In": {}}]
