@@ -106,6 +106,7 @@ def _printed_ad(body: str, first_number: int, secrets: Patterns) -> long_ad.Pars
 def _record(body: bytes, banner: str, secrets: Patterns) -> long_ad.Parsed:
     # A bad line is no error: a crash or a full disk leaves half of one, and nobody can write a history file again.
     ad = long_ad.parse(body, secrets)
+    # From the banner, so it is no secret even if a pattern matches its name.
     if epoch := _EPOCH_BANNER.match(banner):
         ad.attributes.setdefault("EpochAdType", epoch[1] or "EPOCH")
     return ad

@@ -114,6 +114,7 @@ def _read_on(file: IO[bytes], settings: Settings, once: bool) -> Iterator[Item |
             yield ClassAd(attributes), "RunInstanceId=" in banner
 
     for first in found:
+        # This uses up the page, so `start` is then past exactly the ads that have gone out.
         yield from records.batches(page(first), settings)
         yield _mark(file, start)
     # A follower gives the first record time to be finished.

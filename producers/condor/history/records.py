@@ -38,14 +38,14 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
     size = unusable = 0
     rules = headers.Rules(sites_by_resource=settings.sites_by_resource)
     for ad, known_as_run in ads:
-        status = ad.integer("jobstatus")
+        job_status = ad.integer("jobstatus")
         # A user can put any attribute into a job, but only a job's final record has a final status.
-        is_run = known_as_run or status not in (_REMOVED, _COMPLETED)
+        is_run = known_as_run or job_status not in (_REMOVED, _COMPLETED)
         # The epoch history also records each run's start and its transfers.
         if is_run and ad.text("epochadtype") not in ("EPOCH", None):
             continue
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        record = _record(ad, schedd, status, is_run, rules)
+        record = _record(ad, schedd, job_status, is_run, rules)
         if record is None:
             unusable += 1
             continue
@@ -63,7 +63,7 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
         )
 
 
-def _record(ad: ClassAd, schedd: str, status: int | None, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
+def _record(ad: ClassAd, schedd: str, job_status: int | None, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
     ended_at = ad.time("epochwritedate") if is_run else ad.time("completiondate") or ad.time("enteredcurrentstatus")
     cluster_id, proc_id = ad.integer("clusterid"), ad.integer("procid")
     if ended_at is None or cluster_id is None or proc_id is None:
@@ -82,7 +82,7 @@ def _record(ad: ClassAd, schedd: str, status: int | None, is_run: bool, rules: h
     if is_run:
         _account_for_run(record, ad)
     else:
-        _account_for_job(record, ad, removed=status == _REMOVED)
+        _account_for_job(record, ad, removed=job_status == _REMOVED)
     if record.universe not in _UNIVERSES_WITHOUT_SLOT:
         record.cores = _amount(record.request_cpus) or 1.0
     # A job that ends before it is first measured has 0. One that never ran has the size of its executable.
@@ -106,6 +106,7 @@ def _account_for_run(record: HistoryAd, ad: ClassAd) -> None:
 
 
 def _account_for_job(record: HistoryAd, ad: ClassAd, *, removed: bool) -> None:
+    # The header has the start of the last run.
     record.started_at = ad.time("jobstartdate") or record.started_at
     record.wall_seconds = wall = _amount(ad.number("remotewallclocktime"))
     all_runs_cpu = _sum(ad.number("cumulativeremoteusercpu"), ad.number("cumulativeremotesyscpu"))

@@ -96,8 +96,8 @@ def test_the_times_of_running_jobs_are_those_in_their_ads(results, folder):
 def test_a_group_has_one_name_in_jobs_slots_priorities_and_quotas(results, folder):
     points = points_in(results)
     running = [ad for ad in json.loads((folder / "queue.json").read_text()) if ad["JobStatus"] == 2]
-    for account, name in [("group_cms.prod.carol", "cms_prod"), ("group_mu2e_pro.erin", "mu2e_pro")]:
-        expected = sum(ad.get("AccountingGroup") == account for ad in running)
+    for account, name in [("group_cms.prod.carol", "cms_prod"), ("group_mu2e_pro.erin", "mu2e_pro"), (None, "None")]:
+        expected = sum(ad.get("AccountingGroup") == account and "DAG_NodesTotal" not in ad for ad in running)
         assert points[f"jobs.groups.{name}.running.totals.count"] == expected > 0
         for tree in ("slots.Dynamic.Claimed", "priorities.example_org", "quotas"):
             assert any(path.startswith(f"{tree}.{name}.") for path in points), (tree, name)

@@ -64,3 +64,16 @@ def test_a_missing_file_is_reported_once_and_read_when_it_comes(tmp_path):
 def test_a_file_of_another_kind_is_refused(tmp_path):
     (path := tmp_path / "queue.long").write_text("ClusterId = 1\nProcId = 0\n\n" * 5000)
     assert "***" in str(*look(path, {}))
+
+
+def test_a_restart_at_any_position_gives_exactly_the_records_after_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "ADS_PER_POSITION", 2)
+    (path := tmp_path / "history").write_text("".join(map(record, range(1, 6))))
+    items = look(path, {})
+    splits = [
+        (ids_in(items[:at]), ids_in(look(path, {item.key: item.value})))
+        for at, item in enumerate(items)
+        if isinstance(item, Position)
+    ]
+    every = ["1.0", "2.0", "3.0", "4.0", "5.0"]
+    assert splits == [(every[:count], every[count:]) for count in (2, 4, 5)]
