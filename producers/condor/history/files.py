@@ -105,18 +105,25 @@ def _mark(file: IO[bytes], offset: int) -> Mark:
 def _read_on(file: IO[bytes], settings: Settings, once: bool) -> Iterator[Item | Mark]:
     start = file.tell()
     found = long_format.banner_ads(file, settings.secret_attributes)
+    failure: OSError | None = None
 
     # One at a time: holding a page of parsed ads makes work for the garbage collector, and overflows the CPU's cache.
     def page(first: tuple[Attributes, str, int]) -> Iterator[tuple[ClassAd, bool]]:
-        nonlocal start
-        for attributes, banner, end in chain([first], islice(found, ADS_PER_POSITION - 1)):
-            start = end
-            yield ClassAd(attributes), "RunInstanceId=" in banner
+        nonlocal start, failure
+        try:
+            for attributes, banner, end in chain([first], islice(found, ADS_PER_POSITION - 1)):
+                start = end
+                yield ClassAd(attributes), "RunInstanceId=" in banner
+        except OSError as error:
+            # The page still gets its mark. Otherwise every look would send it again, up to the same bad place.
+            failure = error
 
     for first in found:
         # This uses up the page, so `start` is then past exactly the ads that have gone out.
         yield from records.batches(page(first), settings)
         yield _mark(file, start)
+    if failure:
+        raise failure
     # A follower gives the first record time to be finished.
     if not start and file.tell() > (0 if once else HEAD_BYTES):
         fix = "Name the schedd's own HISTORY or JOB_EPOCH_HISTORY file. Give any other file of ads as a plain argument."

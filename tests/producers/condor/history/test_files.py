@@ -1,5 +1,8 @@
+import errno
+import io
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -77,3 +80,23 @@ def test_a_restart_at_any_position_gives_exactly_the_records_after_it(tmp_path, 
     ]
     every = ["1.0", "2.0", "3.0", "4.0", "5.0"]
     assert splits == [(every[:count], every[count:]) for count in (2, 4, 5)]
+
+
+def test_a_lasting_read_error_repeats_no_record_and_skips_none(tmp_path, monkeypatch):
+    path, saved = tmp_path / "history", {}
+    # Enough to fill some batches, and less than a page.
+    path.write_text("".join(map(record, range(1, 901))))
+    bad_offset = path.stat().st_size * 9 // 10
+
+    class WithBadSector(io.FileIO):
+        def read(self, size):
+            if self.tell() >= bad_offset:
+                raise OSError(errno.EIO, "Input/output error")
+            return super().read(min(size, bad_offset - self.tell()))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda file, mode: WithBadSector(file, mode))
+        first, second = look(path, saved), look(path, saved)
+    assert ids_in(second) == []
+    assert ["Input/output error" in str(letter) for letter in only(DeadLetter, first + second)] == [True, True]
+    assert ids_in(first + look(path, saved)) == [f"{number}.0" for number in range(1, 901)]
