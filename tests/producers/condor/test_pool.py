@@ -176,6 +176,15 @@ def test_a_collector_that_is_down_gets_one_line_and_polling_goes_on(live):
     source.close()
 
 
+def test_a_service_says_what_it_polls_and_a_single_poll_does_not(live, caplog):
+    caplog.set_level("INFO", logger=pool.log.name)
+    poll_once(live.address)
+    source = pool.poll(Settings(pool=live.address, poll_seconds=120), lambda _: None, once=False)
+    next(source)
+    source.close()
+    assert caplog.messages == [f"Polling {live.address} every 120 s."]
+
+
 def test_attempts_do_not_delay_a_poll_that_is_due_soon(live):
     due = time.time() + 100
     about_an_hour = due / (due // 3600)
