@@ -4,6 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +21,7 @@ from batchscope.schemas.stream import Idle
 from benchmarks.measure import Figure, cpu_seconds
 from deploy.local import CondorPool
 
+REPEATS = 10
 USERS = 50
 CLUSTERS_EACH = 10
 CLUSTER_JOBS = 100
@@ -43,9 +45,11 @@ def figures(scratch: Path) -> Iterator[Figure]:
 
 
 def _figure(server: CondorPool, shape: str, goal: float | None) -> Figure:
-    ours = cpu_seconds(lambda: _poll(server.address), repeats=2)
     htcondor2.reload_config()
-    floor = cpu_seconds(lambda: _floor(server.address), repeats=2)
+    # In turns, so that a slow spell of the machine does not fall on one side alone.
+    sides = (partial(_poll, server.address), partial(_floor, server.address))
+    turns = [[cpu_seconds(side, repeats=1) for side in sides] for _ in range(REPEATS)]
+    ours, floor = map(min, zip(*turns, strict=True))
     work = f"a live queue of {TOTAL:,} jobs {shape} to Graphite points"
     return Figure(work, ours / TOTAL * 1e6, "µs a job", "query, printJson and parse", floor / TOTAL * 1e6, goal)
 
