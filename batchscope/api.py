@@ -8,13 +8,13 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from batchscope.embedded import pipeline
+from batchscope import embedded
 from batchscope.producers import paths as path_source
 from batchscope.query import statistics
 from batchscope.query.statistics import Result
-from batchscope.query.stores import open_store
 from batchscope.runtime.settings import load as load_settings
 from batchscope.schemas.errors import BatchscopeError
+from batchscope.stores.opening import open_store
 
 __all__ = ["BatchscopeError", "Result", "load", "query"]
 
@@ -23,7 +23,7 @@ def load(paths: str | Path | Iterable[str | Path], **settings: object) -> list[s
     """As `batchscope run PATH...`. Returns a line for each input that was refused; the rest is loaded."""
     chosen = load_settings(None, **settings)
     given = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    refused = pipeline.run(chosen, lambda _: [path_source.read(given, chosen)], pipeline.server_sinks(chosen))
+    refused = embedded.run(chosen, lambda _: [path_source.read(given, chosen)], embedded.server_sinks(chosen))
     return [str(letter) for letter in refused]
 
 

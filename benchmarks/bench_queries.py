@@ -17,12 +17,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue import FAMILIES
 from batchscope.schemas.statistics import MetricColumns, StatBatch
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
+from batchscope.stores.sqlite.store import SqliteStore
 from benchmarks.measure import Figure
 from deploy.local import OpenSearch
 

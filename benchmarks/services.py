@@ -73,7 +73,7 @@ class Broker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._publisher = Publisher(settings, admin.ensure_topics(settings), patient=False)
+        self._publisher = Publisher(settings, admin.ensure_topics(settings), retry=False)
 
     def name(self, topic: topics.Topic) -> str:
         return topic.full_name(self.settings.prefix)

@@ -13,7 +13,7 @@ from batchscope.runtime import freshness, health, telemetry
 from batchscope.runtime.kafka import admin, client, lag, reader
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.kafka.publisher import Publisher
-from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
@@ -45,12 +45,14 @@ class Subscription:
         self._sink = sink
         self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
         needs = admin.Needs(read=subscribed, write=[DEAD_LETTERS], group=group)
-        self._publisher = Publisher(settings, patiently(lambda: admin.ensure_topics(settings, needs)), patient=True)
+        self._publisher = Publisher(
+            settings, retry_until_available(lambda: admin.ensure_topics(settings, needs)), retry=True
+        )
         self._earlier = reader.Reader(settings, group)
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []
         self._reached: Offsets = {}
-        self._joining = health.Hindrance().begin("joining its consumer group")
+        self._joining = health.NotReady().begin("joining its consumer group")
         self._consumer = Consumer(
             {
                 **client.consumer_config(settings, group),
@@ -86,11 +88,11 @@ class Subscription:
         """The only place that lets offsets advance."""
         # 1. A sink without versions learns what was written before it took over.
         while self._taken_over:
-            with health.Hindrance().begin("reading what was written before it took over"):
-                patiently(partial(self._remember, self._taken_over.pop()))
+            with health.NotReady().begin("reading what was written before it took over"):
+                retry_until_available(partial(self._remember, self._taken_over.pop()))
         # 2. Write. While the server is down, this waits.
         records, letters = self._decode(messages)
-        letters += patiently(lambda: self._sink.write(records))
+        letters += retry_until_available(lambda: self._sink.write(records))
         telemetry.count("records_in", len(records))
         freshness.note(records)
         # 3. What was refused is kept.
@@ -112,7 +114,9 @@ class Subscription:
         self._sink.close()
 
     def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
-        return patiently(lambda: client.decode_all(((self._topics[m.topic], m) for m in messages), self._settings))
+        return retry_until_available(
+            lambda: client.decode_all(((self._topics[m.topic], m) for m in messages), self._settings)
+        )
 
     def _commit(self, written_before: float) -> None:
         offsets: Offsets = {}

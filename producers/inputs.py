@@ -10,14 +10,14 @@ from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.stream import SavedPosition, Source
 
 if TYPE_CHECKING:
-    from batchscope.producers.paths import Kind
+    from batchscope.producers.paths import SourceName
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     paths: Sequence[Path] = ()
     # None takes any kind of file.
-    kinds: "Collection[Kind] | None" = None
+    kinds: "Collection[SourceName] | None" = None
     # The paths are folders of Slurm profiles, to be watched.
     watch: bool = False
     # For the GPU workloads among the paths.

@@ -21,9 +21,9 @@ from batchscope.schemas.stream import Source
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["condor", "slurm", "rocm"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-DESCRIPTIONS: dict[Kind, str] = {
+SourceName = Literal["condor", "slurm", "rocm"]
+KINDS: tuple[SourceName, ...] = get_args(SourceName)
+DESCRIPTIONS: dict[SourceName, str] = {
     "condor": "HTCondor ads",
     "slurm": "a Slurm profile or job listing",
     "rocm": "a ROCm workload folder",
@@ -33,7 +33,7 @@ _LEAVE_OUT = "Leave it out; the README lists what can be read."
 
 
 class Found(NamedTuple):
-    kind: Kind
+    kind: SourceName
     name: str
     # HTCondor's files are read together, and so have no reader each.
     # A workload is its folder.
@@ -43,7 +43,7 @@ class Found(NamedTuple):
 def read(
     paths: Iterable[Path],
     settings: Settings,
-    kinds: Collection[Kind] = KINDS,
+    kinds: Collection[SourceName] = KINDS,
     *,
     workload_name: str | None = None,
     overrides: Mapping[str, str] | None = None,

@@ -108,11 +108,11 @@ def shared_data() -> Path:
 @pytest.fixture(scope="session")
 def demo_data(tmp_path_factory) -> Path:
     """A data folder that holds the day of the synthetic cluster. All tests share it, so only read it."""
-    from batchscope.embedded import synthetic
+    from batchscope import demo
     from batchscope.runtime.settings import Settings
 
     folder = tmp_path_factory.mktemp("demo-data")
-    assert synthetic.fill(Settings(data=folder)) == []
+    assert demo.fill(Settings(data=folder)) == []
     return folder
 
 

@@ -14,7 +14,7 @@ def to_elasticsearch(
 ) -> None:
     """Everything, into Elasticsearch or OpenSearch."""
     from batchscope.consumers import store, subscription
-    from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+    from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
     settings = options.start_service(config, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
     options.answer_probes(settings)

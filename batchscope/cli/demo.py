@@ -28,18 +28,19 @@ def demo(
     ] = Path("batchscope-demo"),
 ) -> None:
     """Try it on real captures and a made-up cluster."""
-    from batchscope.embedded import pipeline, synthetic
-    from batchscope.embedded.synthetic.folder import emptied
+    from batchscope import demo as synthetic
+    from batchscope import embedded
+    from batchscope.demo.folder import emptied
     from batchscope.producers import paths
-    from batchscope.query.stores import open_store
     from batchscope.runtime import logs
     from batchscope.runtime.settings import Settings
+    from batchscope.stores.opening import open_store
 
     # Not the user's own settings: the samples must never reach a site's servers or data folder.
     settings = Settings(data=data) if port is None else Settings(data=data, serve_port=port)
     logs.configure(settings.log_level, settings.log_format)
     with emptied(data):
-        refused = pipeline.run(settings, lambda _: [paths.read([SAMPLES / "condor", SAMPLES / "slurm"], settings)])
+        refused = embedded.run(settings, lambda _: [paths.read([SAMPLES / "condor", SAMPLES / "slurm"], settings)])
         with closing(open_store(settings)) as store:
             _show_queue(store)
             _show_profile(store)
@@ -110,7 +111,8 @@ def _show_profile(store: "Store") -> None:
 
 def _show_waste(store: "Store", cluster: str) -> str:
     """Returns the job's id."""
-    from batchscope.query import job_report, jobs
+    from batchscope.query.jobs import listing as jobs
+    from batchscope.query.jobs import report as job_report
     from batchscope.query.viewer import ADMIN
 
     [job] = jobs.find(store, ADMIN, jobs.JobFilter(cluster=cluster, sort="waste", limit=1)).jobs

@@ -27,7 +27,7 @@ def doctor(
     """Check the settings and the servers that they name. Changes nothing, and exits with 1 if anything is wrong."""
     if context.invoked_subcommand:
         return
-    from batchscope.embedded.doctor.checks import examine
+    from batchscope.doctor.checks import examine
     from batchscope.schemas.findings import report
 
     servers = {"kafka": kafka, "elasticsearch": elasticsearch, "graphite": graphite, "influxdb": influxdb}

@@ -27,9 +27,9 @@ def fifemon(
     config: options.Config = None,
 ) -> None:
     """Poll a pool as Fifemon's own configuration says."""
-    from batchscope.embedded.fifemon import probe
-    from batchscope.embedded.fifemon.ini import Ini
-    from batchscope.embedded.fifemon.records import Records
+    from batchscope.fifemon import probe
+    from batchscope.fifemon.ini import Ini
+    from batchscope.fifemon.records import Records
 
     others = options.start_service(config, DEFAULTS, elasticsearch=elasticsearch)
     configured = probe.configure(Ini(files), others, test=test, once=once)
@@ -56,7 +56,7 @@ def _record_script(section: Literal["jobs", "slots"], script: str) -> Callable[.
         debug: Annotated[bool, Option("-d", "--debug", help="Log in detail.")] = False,
         config: options.Config = None,
     ) -> None:
-        from batchscope.embedded.fifemon.records import Printer, Records
+        from batchscope.fifemon.records import Printer, Records
         from batchscope.runtime.pump import pump
 
         log_level = "debug" if debug else None

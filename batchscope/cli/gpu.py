@@ -18,7 +18,7 @@ from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.processors.gpu.analysis.api import Options
-    from batchscope.query.workloads import Version
+    from batchscope.query.gpu.workloads import Version
     from batchscope.runtime.settings import Settings
     from batchscope.schemas.gpu_analysis import Analysis, Doubt
 
@@ -80,8 +80,8 @@ def list_workloads(
     config: options.Config = None,
 ) -> None:
     """List the stored workloads, each at its newest version."""
-    from batchscope.query import workloads
-    from batchscope.query.stores import open_store
+    from batchscope.query.gpu import workloads
+    from batchscope.stores.opening import open_store
 
     given = {"team": team, "job": job, "workload" if "/" in (name or "") else "name": name}
     where = {field: value for field, value in given.items() if value}
@@ -113,7 +113,7 @@ def show(
 ) -> None:
     """Show a workload's top kernels, Speed-of-Light and other metrics."""
     from batchscope.cli import gpu_tables
-    from batchscope.query import gpu_reports
+    from batchscope.query.gpu import reports as gpu_reports
 
     asked = _options(kernel, dispatch, gpu, rank, normalise, average, overrides, definitions)
     settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
@@ -227,8 +227,8 @@ def _ids(flag: str, lists: list[str] | None) -> tuple[int, ...]:
 
 def _find(settings: "Settings", name: str, store_first: bool) -> "Version | Path":
     """A name can be both a folder's and a stored workload's. A store that was given as a flag comes first."""
-    from batchscope.query import workloads
-    from batchscope.query.stores import open_store
+    from batchscope.query.gpu import workloads
+    from batchscope.stores.opening import open_store
 
     is_folder = bool(name) and os.path.isdir(name)  # noqa: PTH112 - Path.is_dir raises for a very long name
     if is_folder and not store_first:
@@ -245,8 +245,8 @@ def _find(settings: "Settings", name: str, store_first: bool) -> "Version | Path
 
 
 def _with_previous(settings: "Settings", name: str) -> "list[Version | Path]":
-    from batchscope.query import workloads
-    from batchscope.query.stores import open_store
+    from batchscope.query.gpu import workloads
+    from batchscope.stores.opening import open_store
 
     stored = settings.elasticsearch or settings.data.exists()
     current = _find(settings, name, store_first=bool(stored))
@@ -257,8 +257,8 @@ def _with_previous(settings: "Settings", name: str) -> "list[Version | Path]":
 
 
 def _analyse(settings: "Settings", found: "Version | Path", asked: "Options") -> "tuple[str, Analysis]":
-    from batchscope.query import gpu_reports
-    from batchscope.query.stores import open_store
+    from batchscope.query.gpu import reports as gpu_reports
+    from batchscope.stores.opening import open_store
 
     if isinstance(found, Path):
         return f"{found} (folder)", gpu_reports.of_folder(found, asked)

@@ -11,7 +11,7 @@ from batchscope.cli import options
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 if TYPE_CHECKING:
-    from batchscope.query.workloads import Version
+    from batchscope.query.gpu.workloads import Version
     from batchscope.runtime.settings import Settings
 
 
@@ -28,9 +28,9 @@ def remove(
 
     It goes from each of --data, --elasticsearch and --kafka that is given, or else from the store that `list` reads.
     """
-    from batchscope.query import gpu_removal
-    from batchscope.query.stores import open_store
+    from batchscope.cli import gpu_removal
     from batchscope.schemas import workloads
+    from batchscope.stores.opening import open_store
 
     settings = options.start(config, data=data, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
     from_server = bool(elasticsearch or (settings.elasticsearch and not (data or kafka)))
@@ -62,8 +62,8 @@ def remove(
 
 def _versions(stores: "list[Settings]", name: str) -> "list[Version]":
     """Of the one workload that the name stands for. It is enough that one of the stores has it."""
-    from batchscope.query import workloads
-    from batchscope.query.stores import open_store
+    from batchscope.query.gpu import workloads
+    from batchscope.stores.opening import open_store
 
     versions: list[Version] = []
     for settings in stores:
@@ -78,7 +78,7 @@ def _versions(stores: "list[Settings]", name: str) -> "list[Version]":
 
 
 def _refuse_one_version(name: str) -> None:
-    from batchscope.query.workloads import split_version
+    from batchscope.query.gpu.workloads import split_version
 
     whole, version = split_version(name)
     if version is not None:

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 
 import typer
 
-from batchscope.query import job_views, units
-from batchscope.query.job_report import Report, Track
-from batchscope.query.job_views import length, moment
-from batchscope.query.jobs import JobSummary
+from batchscope.query import units
+from batchscope.query.jobs import views as job_views
+from batchscope.query.jobs.listing import JobSummary
+from batchscope.query.jobs.report import Report, Track
+from batchscope.query.jobs.views import length, moment
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
 _METER_WIDTH = 20

@@ -15,7 +15,7 @@ from batchscope.query.viewer import ADMIN
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
-    from batchscope.query.jobs import JobFilter, JobSummary
+    from batchscope.query.jobs.listing import JobFilter, JobSummary
     from batchscope.schemas.documents import Store
 
 InCluster = Annotated[str | None, Option(metavar="NAME", help="Look in this cluster only.")]
@@ -59,8 +59,8 @@ def jobs(
     from msgspec import structs
 
     from batchscope.cli import job_text
-    from batchscope.query.jobs import JobFilter, find, sampled_ids
-    from batchscope.query.stores import open_store
+    from batchscope.query.jobs.listing import JobFilter, find, sampled_ids
+    from batchscope.stores.opening import open_store
 
     if user and everyone:
         raise WrongUsage("--all", "--user names one person", "Give one of the two.")
@@ -108,8 +108,8 @@ def job(
     import msgspec
 
     from batchscope.cli import job_text
-    from batchscope.query.job_report import SeveralJobs, report
-    from batchscope.query.stores import open_store
+    from batchscope.query.jobs.report import SeveralJobs, report
+    from batchscope.stores.opening import open_store
 
     settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
     with closing(open_store(settings)) as store:
@@ -130,7 +130,7 @@ def job(
 def _first(store: "Store", wanted: "JobFilter", limit: int) -> tuple[list["JobSummary"], bool]:
     from msgspec import structs
 
-    from batchscope.query.jobs import MAX_LIMIT, find
+    from batchscope.query.jobs.listing import MAX_LIMIT, find
 
     found: list[JobSummary] = []
     after = None

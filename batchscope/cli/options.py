@@ -82,8 +82,8 @@ def answer_probes(settings: "Settings") -> None:
 def keep_checking_elasticsearch(settings: "Settings") -> None:
     """So that readiness shows its outage even while nothing is asked of it."""
     if settings.health_port is not None:
-        from batchscope.consumers.elasticsearch.store import ElasticsearchStore
         from batchscope.runtime import health
+        from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
         health.keep_checking(ElasticsearchStore(settings).check)
 

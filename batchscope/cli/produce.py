@@ -103,7 +103,7 @@ def publish(settings: "Settings", inputs: "Inputs") -> None:
 
     if inputs.goes_on:
         options.answer_probes(settings)
-    destination = KafkaDestination(settings, patient=inputs.goes_on)
+    destination = KafkaDestination(settings, retry=inputs.goes_on)
     # Sources start first, so that those that buffer can do so while Kafka is down.
     sources = inputs.sources(settings, destination.saved)
     destination.connect()

@@ -39,7 +39,7 @@ def query(
     batchscope query task.rss_bytes --where job=103 --by step,task --period 5m
     """
     from batchscope.query import statistics
-    from batchscope.query.stores import open_store
+    from batchscope.stores.opening import open_store
 
     if data and elasticsearch:
         raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")

@@ -26,7 +26,7 @@ def to_elasticsearch(
 
     from batchscope.consumers import store
     from batchscope.consumers.condor import ads
-    from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+    from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
     settings = options.start(config, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)
     # That a newer poll is stored is no news here.
@@ -36,7 +36,7 @@ def to_elasticsearch(
         try:
             _refill(settings, store.TOPICS, lambda: store.StoreSink(ElasticsearchStore(settings), settings))
         finally:
-            ads.disown(server)
+            ads.force_reload(server)
 
 
 @app.command("graphite")

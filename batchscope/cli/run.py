@@ -41,8 +41,8 @@ def run(
     config: options.Config = None,
 ) -> None:
     """Run the whole pipeline in one process."""
+    from batchscope import embedded
     from batchscope.consumers.graphite.sink import printing
-    from batchscope.embedded import pipeline
     from batchscope.producers.inputs import Inputs
     from batchscope.runtime import lifecycle
 
@@ -82,9 +82,9 @@ def run(
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
     if inputs.goes_on or serve:
         options.answer_probes(settings)
-    sinks = pipeline.server_sinks(settings) + ([printing(settings)] if print_points else [])
+    sinks = embedded.server_sinks(settings) + ([printing(settings)] if print_points else [])
     with serving(settings) if serve else nullcontext():
-        pipeline.run(settings, partial(inputs.sources, settings), sinks, patient=inputs.goes_on)
+        embedded.run(settings, partial(inputs.sources, settings), sinks, retry=inputs.goes_on)
         options.finish(inputs.goes_on or serve)
         if serve:
             lifecycle.stopping.wait()

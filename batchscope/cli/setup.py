@@ -20,8 +20,8 @@ def setup(
     if settings.elasticsearch and not settings.elasticsearch_templates:
         print("Elasticsearch's templates are left to the site, as elasticsearch_templates is false")
     elif settings.elasticsearch:
-        from batchscope.consumers.elasticsearch.store import ElasticsearchStore
         from batchscope.consumers.store import COLLECTIONS
+        from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
         with closing(ElasticsearchStore(settings)) as store:
             store.install(COLLECTIONS)

@@ -24,24 +24,24 @@ class Loop:
 
 
 @dataclass(eq=False)
-class Hindrance:
+class NotReady:
     """A reason not to be ready, from `begin` until `end` or the end of its `with` block."""
 
     is_outage: bool = False
     reason: str = ""
 
-    def begin(self, reason: str) -> "Hindrance":
+    def begin(self, reason: str) -> "NotReady":
         self.reason = reason
-        _hindrances.add(self)
+        _not_ready.add(self)
         return self
 
     def end(self) -> None:
-        if self.is_outage and self in _hindrances:
+        if self.is_outage and self in _not_ready:
             for loop in list(_loops):
                 loop.progress()
-        _hindrances.discard(self)
+        _not_ready.discard(self)
 
-    def __enter__(self) -> "Hindrance":
+    def __enter__(self) -> "NotReady":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -50,7 +50,7 @@ class Hindrance:
 
 # Other threads change these, so they are copied before they are gone through.
 _loops: set[Loop] = set()
-_hindrances: set[Hindrance] = set()
+_not_ready: set[NotReady] = set()
 # asyncio hands it on to the tasks and threads that a loop starts.
 _current: ContextVar[Loop | None] = ContextVar("loop", default=None)
 
@@ -85,7 +85,7 @@ def keep_checking(check: Callable[[], object]) -> None:
     """Asks a server in the background, for as long as the process lives. A failure counts as an outage."""
 
     def repeat() -> None:
-        outage = Hindrance(is_outage=True)
+        outage = NotReady(is_outage=True)
         while True:
             try:
                 check()
@@ -99,7 +99,7 @@ def keep_checking(check: Callable[[], object]) -> None:
 
 
 def is_waiting_for_server() -> bool:
-    return any(hindrance.is_outage for hindrance in list(_hindrances))
+    return any(state.is_outage for state in list(_not_ready))
 
 
 def seconds_since_progress() -> dict[str, float]:
@@ -115,5 +115,5 @@ def why_not_alive(stuck_seconds: float) -> list[str]:
 
 
 def why_not_ready(stuck_seconds: float) -> list[str]:
-    reasons = sorted({hindrance.reason for hindrance in list(_hindrances)}) + why_not_alive(stuck_seconds)
+    reasons = sorted({state.reason for state in list(_not_ready)}) + why_not_alive(stuck_seconds)
     return reasons or ([] if _loops else ["starting or stopping"])

@@ -30,10 +30,10 @@ def stop_on_signals() -> None:
         signal.signal(number, stop)
 
 
-def patiently(action: Callable[[], Result]) -> Result:
+def retry_until_available(action: Callable[[], Result]) -> Result:
     """Repeat the action until its server is back, saying so once. Raises Unavailable only if told to stop."""
     pause = FIRST_PAUSE_SECONDS
-    with health.Hindrance(is_outage=True) as outage:
+    with health.NotReady(is_outage=True) as outage:
         while True:
             try:
                 result = action()

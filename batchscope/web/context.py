@@ -6,10 +6,10 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from batchscope.query.stores import open_store
 from batchscope.query.viewer import Viewer
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.documents import Store
+from batchscope.stores.opening import open_store
 from batchscope.web import access
 
 

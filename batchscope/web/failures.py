@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from batchscope.query.job_runs import SeveralJobs, UnknownJob
+from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.schemas.errors import BadInput, BatchscopeError, Forbidden, NotFound, Unavailable, WrongUsage
 from batchscope.web.access import Unauthenticated
 from batchscope.web.pages.render import page

@@ -8,7 +8,7 @@ import msgspec
 
 from batchscope.consumers.condor import documents
 from batchscope.consumers.condor.attributes import Places
-from batchscope.consumers.condor.ledger import Ledger
+from batchscope.consumers.condor.inventory import Inventory
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, Chunk, JobAd, PollEvent, Section, SlotAd, is_whole
 from batchscope.schemas.collections.condor import POLLS
@@ -20,7 +20,7 @@ from batchscope.schemas.stream import Record
 log = logging.getLogger(__name__)
 
 
-def disown(store: Store) -> None:
+def force_reload(store: Store) -> None:
     """Has every sink read the store again, which one that wrote beside them must do when it is done."""
     keys = [poll.id for poll in store.find(POLLS, {})]
     # A sink that begins a newer poll just then wins the write, without having read the store.
@@ -37,18 +37,18 @@ class AdSink:
         self._store = store
         self._places = Places(store)
         self._writer = uuid.uuid4().hex
-        self._ledgers: dict[str, Ledger] = {}
+        self._inventorys: dict[str, Inventory] = {}
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
         refused = []
         for event in records:
             if not isinstance(event, PollEvent):
                 continue
-            if event.chunk and (ledger := self._ledger_for(event, event.chunk.section)):
-                refused += self._put_changed(event, event.chunk, ledger)
+            if event.chunk and (inventory := self._inventory_for(event, event.chunk.section)):
+                refused += self._put_changed(event, event.chunk, inventory)
             for section in event.manifest.sections if event.manifest else ():
-                if ledger := self._ledger_for(event, section.name):
-                    self._delete_absent(event, section, ledger)
+                if inventory := self._inventory_for(event, section.name):
+                    self._delete_absent(event, section, inventory)
                 elif section.name in documents.BY_SECTION:
                     log.info(
                         "%s: a newer poll is stored, so the current %s stay as they are", event.cluster, section.name
@@ -56,10 +56,10 @@ class AdSink:
         return refused
 
     def close(self) -> None:
-        while self._ledgers:
-            self._ledgers.popitem()[1].close()
+        while self._inventorys:
+            self._inventorys.popitem()[1].close()
 
-    def _ledger_for(self, event: PollEvent, section: str) -> Ledger | None:
+    def _inventory_for(self, event: PollEvent, section: str) -> Inventory | None:
         """None for a poll older than the newest, which would bring back what has left."""
         if section not in documents.BY_SECTION:
             return None
@@ -68,34 +68,34 @@ class AdSink:
         if event.polled_at < newest.get("polled_at", 0):
             return None
         # After a restart, or after another consumer has had the partition, only the store knows what it holds.
-        known = self._ledgers.get(key)
+        known = self._inventorys.get(key)
         if known and (newest.get("writer") != self._writer or self._was_wiped(event, section, known)):
-            self._ledgers.pop(key).close()
-        if key not in self._ledgers:
-            self._ledgers[key] = self._load(event.cluster, section)
-        ledger = self._ledgers[key]
-        if ledger.poll != event.poll:
+            self._inventorys.pop(key).close()
+        if key not in self._inventorys:
+            self._inventorys[key] = self._load(event.cluster, section)
+        inventory = self._inventorys[key]
+        if inventory.poll != event.poll:
             body = {"cluster": event.cluster, "section": section, "polled_at": event.polled_at, "writer": self._writer}
             self._store.put(POLLS, [Document(key, event.polled_at, body)])
-            ledger.begin(event.poll)
-        return ledger
+            inventory.begin(event.poll)
+        return inventory
 
-    def _was_wiped(self, event: PollEvent, section: str, ledger: Ledger) -> bool:
+    def _was_wiped(self, event: PollEvent, section: str, inventory: Inventory) -> bool:
         """Asked once a poll. Unchanged ads are not written, so nothing else would bring them back."""
-        ids = ledger.sample() if ledger.poll != event.poll else []
+        ids = inventory.sample() if inventory.poll != event.poll else []
         return len(self._store.get(documents.BY_SECTION[section].collection, ids)) < len(ids)
 
-    def _load(self, cluster: str, section: str) -> Ledger:
+    def _load(self, cluster: str, section: str) -> Inventory:
         collection, daemon_field, _ = documents.BY_SECTION[section]
         stored = self._store.find(collection, {"cluster": cluster}, fields=[daemon_field, "digest"])
-        return Ledger((found.id, found.body[daemon_field], found.body["digest"]) for found in stored)
+        return Inventory((found.id, found.body[daemon_field], found.body["digest"]) for found in stored)
 
-    def _put_changed(self, event: PollEvent, chunk: Chunk, ledger: Ledger) -> list[DeadLetter]:
+    def _put_changed(self, event: PollEvent, chunk: Chunk, inventory: Inventory) -> list[DeadLetter]:
         collection, daemon_field, _ = documents.BY_SECTION[chunk.section]
         listed: list[JobAd | SlotAd] = [*chunk.jobs, *chunk.slots]
         ads = {documents.document_id(event.cluster, ad.id): ad for ad in listed}
         digests = {key: documents.digest(ad, chunk.daemon) for key, ad in ads.items()}
-        stored = ledger.digests(list(ads))
+        stored = inventory.digests(list(ads))
         shared = {"cluster": event.cluster, daemon_field: chunk.daemon, "changed_at": event.polled_at}
         changed, refused = [], []
         for key, ad in ads.items():
@@ -107,20 +107,20 @@ class AdSink:
                 refused.append(refusal(BadInput(key, "its classad is not a JSON object", "Correct its producer.")))
         # A slot's attributes are the administrator's choice.
         if chunk.section == JOBS:
-            self._places.ration(changed)
+            self._places.assign_fields(changed)
         if changed and (turned_down := self._store.put(collection, changed)):
             refused += turned_down
             # The store does not say which, so the next poll writes them all again.
             digests.update((document.id, "") for document in changed)
-        ledger.note((key, chunk.daemon, digest) for key, digest in digests.items())
-        ledger.chunks[chunk.daemon].add(chunk.index)
+        inventory.note((key, chunk.daemon, digest) for key, digest in digests.items())
+        inventory.chunks[chunk.daemon].add(chunk.index)
         return refused
 
-    def _delete_absent(self, event: PollEvent, section: Section, ledger: Ledger) -> None:
+    def _delete_absent(self, event: PollEvent, section: Section, inventory: Inventory) -> None:
         if section.failure is not None:
             return
-        spared = [reply.daemon for reply in section.replies if not is_whole(reply, ledger.chunks[reply.daemon])]
+        spared = [reply.daemon for reply in section.replies if not is_whole(reply, inventory.chunks[reply.daemon])]
         if spared and not documents.BY_SECTION[section.name].belongs_to_daemon:
             return
-        for ids in ledger.absent(spared):
+        for ids in inventory.absent(spared):
             self._store.delete(documents.BY_SECTION[section.name].collection, ids, event.polled_at)

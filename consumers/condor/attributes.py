@@ -49,7 +49,7 @@ class Places:
         self._brought: Counter[tuple[str, str]] = Counter()
         self._warned: set[str] = set()
 
-    def ration(self, documents: Sequence[Document]) -> None:
+    def assign_fields(self, documents: Sequence[Document]) -> None:
         """Give new names a place, and move those that get none to `other_attributes`, as "name=value"."""
         bodies = [document.body for document in documents if self._has_new_names(document.body)]
         if any(
@@ -59,7 +59,7 @@ class Places:
         ):
             # Another sink may have given out places since.
             self._load()
-        granted = [place for body in bodies for part in self._names for place in self._ration(body, part)]
+        granted = [place for body in bodies for part in self._names for place in self._assign(body, part)]
         try:
             if granted:
                 self._store.put(ATTRIBUTES, granted)
@@ -73,7 +73,7 @@ class Places:
     def _has_room(self, part: str, body: dict[str, Any]) -> bool:
         return len(self._names[part]) < NAMES_IN_ALL and self._brought[part, body.get("user", "")] < NAMES_PER_USER
 
-    def _ration(self, body: dict[str, Any], part: str) -> list[Document]:
+    def _assign(self, body: dict[str, Any], part: str) -> list[Document]:
         user, granted = body.get("user", ""), []
         for name in [name for name in body[part] if name not in self._names[part]]:
             if self._has_room(part, body) and len(name) <= MAX_NAME_LENGTH:

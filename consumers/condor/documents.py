@@ -27,7 +27,7 @@ _UNIVERSES = {
 }
 
 
-class Kind(NamedTuple):
+class SectionDocuments(NamedTuple):
     collection: Collection
     daemon_field: str
     # A job is its schedd's. A slot is the pool's, whichever collector or file told of it last.
@@ -35,8 +35,8 @@ class Kind(NamedTuple):
 
 
 BY_SECTION = {
-    JOBS: Kind(condor.JOBS, "schedd", belongs_to_daemon=True),
-    SLOTS: Kind(condor.SLOTS, "collector", belongs_to_daemon=False),
+    JOBS: SectionDocuments(condor.JOBS, "schedd", belongs_to_daemon=True),
+    SLOTS: SectionDocuments(condor.SLOTS, "collector", belongs_to_daemon=False),
 }
 
 

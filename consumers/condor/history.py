@@ -41,7 +41,7 @@ class HistorySink:
             if unusable := len(batch.ads) - len(made):
                 cause = f"in {unusable} of its history records the classad is not a JSON object"
                 refused.append(refusal(BadInput(batch.key, cause, "Correct its producer.")))
-            self._places.ration(made)
+            self._places.assign_fields(made)
             refused += self._store.put(HISTORY, [document for document in made if "run" not in document.body])
             refused += self._store.put(RUNS, [document for document in made if "run" in document.body])
         return refused

@@ -41,7 +41,7 @@ class Origin(NamedTuple):
     sites_by_resource: tuple[str, ...] = ()
 
 
-class Kind(NamedTuple):
+class RecordType(NamedTuple):
     """`make` takes the evaluated `attributes` of an ad, and gives None for one that has no record."""
 
     name: str
@@ -139,5 +139,7 @@ def _present(body: Body) -> Body:
     return {name: value for name, value in body.items() if value is not None}
 
 
-JOB = Kind("job", "jobid", ("submit_date", "start_date", "hold_date"), _JOB_FACTS + _JOB_TEXTS + _JOB_NUMBERS, _job)
-SLOT = Kind("slot", "Name", _SLOT_DATES, _SLOT_TEXTS + _SLOT_NUMBERS + _SLOT_DATES, _slot)
+JOB = RecordType(
+    "job", "jobid", ("submit_date", "start_date", "hold_date"), _JOB_FACTS + _JOB_TEXTS + _JOB_NUMBERS, _job
+)
+SLOT = RecordType("slot", "Name", _SLOT_DATES, _SLOT_TEXTS + _SLOT_NUMBERS + _SLOT_DATES, _slot)

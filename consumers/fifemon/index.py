@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from batchscope.consumers.elasticsearch import bulk, search
-from batchscope.consumers.elasticsearch.client import Client, reason
-from batchscope.consumers.fifemon.documents import Body, Kind, iso
+from batchscope.consumers.fifemon.documents import Body, RecordType, iso
 from batchscope.schemas.ads import Section
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.stores.elasticsearch import bulk, search
+from batchscope.stores.elasticsearch.client import Client, reason
 
 
 class Index:
     """A record's version is the time of its poll, which is above any count of writes that Logstash left."""
 
-    def __init__(self, client: Client, name: str, kind: Kind) -> None:
+    def __init__(self, client: Client, name: str, kind: RecordType) -> None:
         self._client = client
         self._name = name
         self._kind = kind

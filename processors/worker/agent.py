@@ -17,7 +17,7 @@ from batchscope.processors.worker.fetching import Bundle
 from batchscope.processors.worker.shard import Connections, Shard
 from batchscope.runtime import health
 from batchscope.runtime.kafka.client import Message
-from batchscope.runtime.lifecycle import patiently
+from batchscope.runtime.lifecycle import retry_until_available
 
 MAX_WAITING_BYTES = 16 * 2**20
 MAX_WAITING_MESSAGES = 50_000
@@ -92,7 +92,7 @@ class StageAgent:
                 for partition in sorted(self._owned & (waiting.keys() | ends.keys())):
                     work = partial(self._process, partition, waiting[partition], ends.get(partition, 0))
                     with health.working_for(self.loop):
-                        await asyncio.to_thread(patiently, work)
+                        await asyncio.to_thread(retry_until_available, work)
                 await self._commit()
                 self.loop.progress()
             # Faust would restart the agent and go on without the messages. The worker ends instead.

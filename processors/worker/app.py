@@ -18,7 +18,7 @@ from batchscope.runtime.kafka import admin, client, lag, security
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
-from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError, Unavailable
@@ -41,7 +41,7 @@ def run(settings: Settings) -> None:
     changelogs = [stage.changelog for stage in stages.ALL if stage.changelog]
     read = [*(stage.input for stage in stages.ALL), *changelogs]
     needs = admin.Needs(read, [*changelogs, *RESULTS], GROUP)
-    layout = patiently(lambda: admin.ensure_topics(settings, needs))
+    layout = retry_until_available(lambda: admin.ensure_topics(settings, needs))
     _check_partitions(settings, layout)
     with folder_lock(settings.data / "worker", "another `batchscope process`"):
         asyncio.run(_serve(settings, layout))
@@ -95,10 +95,10 @@ async def _serve(settings: Settings, layout: Layout) -> None:
     app.transport.Consumer = BundlingConsumer  # type: ignore[misc]
     agents = []
     for stage in stages.ALL:
-        connections = Connections(settings, layout, Publisher(settings, layout, patient=True), Reader(settings, GROUP))
+        connections = Connections(settings, layout, Publisher(settings, layout, retry=True), Reader(settings, GROUP))
         agents.append(StageAgent(app, stage, connections))
 
-    joining = health.Hindrance().begin("joining its consumer group")
+    joining = health.NotReady().begin("joining its consumer group")
     inputs = [stage.input.full_name(settings.prefix) for stage in stages.ALL]
     lag.watch(settings, GROUP, inputs, lambda: {at: offset for each in agents for at, offset in each.reached().items()})
 

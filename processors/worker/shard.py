@@ -67,7 +67,7 @@ class Shard:
         """Fold the partition up to the last of these messages, or to `end`. Then `next_offset` may be committed."""
         try:
             if not (self._caught_up or self._stage.stateless):
-                with health.Hindrance().begin(f"rebuilding the state of {self._stage.name}"):
+                with health.NotReady().begin(f"rebuilding the state of {self._stage.name}"):
                     self._catch_up()
             for batch in self._without_gaps(messages, end):
                 self._checkpoint(batch)

@@ -38,7 +38,7 @@ _EXTRACT_AGAIN = "Extract it again, or give the .h5 file."
 class Header(NamedTuple):
     line: int
     separator: str
-    kind: rows.Kind
+    kind: rows.SeriesType
     columns: list[str]
     measures: tuple[str, ...]
 

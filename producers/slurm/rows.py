@@ -12,8 +12,8 @@ from batchscope.schemas.samples import Series
 
 # Columns of equal length, under Slurm's names for them. NaN is a value that is missing.
 Table = Mapping[str, NDArray[Any]]
-Kind = Literal["Tasks", "Energy", "Filesystem", "Network"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+SeriesType = Literal["Tasks", "Energy", "Filesystem", "Network"]
+KINDS: tuple[SeriesType, ...] = get_args(SeriesType)
 # What the next piece of a series needs of the last row. It can be stored as JSON.
 Context = dict[str, float]
 Columns = dict[str, Floats]
@@ -72,7 +72,7 @@ def step_name(written: str) -> str:
     return SPECIAL_STEPS.get(written, written)
 
 
-def kind_of(columns: Collection[str]) -> Kind | None:
+def kind_of(columns: Collection[str]) -> SeriesType | None:
     """Told by the columns, since a CSV does not name its series and early releases called Lustre's "Network"."""
     if "CPUTime" in columns:
         return "Tasks"
@@ -84,7 +84,7 @@ def kind_of(columns: Collection[str]) -> Kind | None:
 
 
 def convert(
-    kind: Kind, reporter: Reporter, table: Table, *, gpu_accounting: bool = False, context: Context | None = None
+    kind: SeriesType, reporter: Reporter, table: Table, *, gpu_accounting: bool = False, context: Context | None = None
 ) -> Converted:
     """At most one sample a second, from one or more rows of one run of one series, in the order Slurm wrote them.
 
@@ -228,7 +228,7 @@ def _network(table: Table, before: Context, after: Context) -> tuple[Columns, Co
 
 
 # Each gives the rows' amounts and levels by metric, and notes in `after` the running counts that it will need again.
-_READERS: dict[Kind, Callable[[Table, Context, Context], tuple[Columns, Columns]]] = {
+_READERS: dict[SeriesType, Callable[[Table, Context, Context], tuple[Columns, Columns]]] = {
     "Tasks": _tasks,
     "Energy": _energy,
     "Filesystem": _filesystem,

@@ -14,7 +14,7 @@ from batchscope.schemas.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-REQUIRED: dict[rows.Kind, tuple[str, ...]] = {
+REQUIRED: dict[rows.SeriesType, tuple[str, ...]] = {
     "Tasks": ("CPUTime", "RSS", "VMSize", "ReadMB", "WriteMB"),
     "Energy": (),
     "Filesystem": ("Reads", "ReadMB", "Writes", "WriteMB"),
@@ -30,14 +30,14 @@ _JOB_IN_NAME = re.compile(
 class Run(NamedTuple):
     """All the rows of one run of one series."""
 
-    kind: rows.Kind
+    kind: rows.SeriesType
     step: str
     node: str
     task: str
     table: rows.Table
 
 
-def checked_kind(place: object, columns: Collection[str]) -> rows.Kind:
+def checked_kind(place: object, columns: Collection[str]) -> rows.SeriesType:
     fix = "Give the file as Slurm wrote it."
     kind = rows.kind_of(columns)
     if kind is None:

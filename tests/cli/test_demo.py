@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from batchscope.query.statistics import query
-from batchscope.query.stores import open_store
 from batchscope.runtime.settings import Settings
+from batchscope.stores.opening import open_store
 from tests.support.processes import COMMAND, batchscope
 
 

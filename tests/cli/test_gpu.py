@@ -4,13 +4,13 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
+from batchscope import embedded
 from batchscope.cli import gpu
 from batchscope.consumers.gpu.workloads import WorkloadSink
-from batchscope.consumers.sqlite.store import SqliteStore
-from batchscope.embedded import pipeline
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import WrongUsage
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.processes import batchscope
 from tests.support.rocm import events_of, results_of_import, write_workload
 
@@ -33,7 +33,7 @@ def invoke(*arguments, answer=None):
 
 
 def load(data, events):
-    assert pipeline.run(Settings(data=data), lambda _: [iter(events)]) == []
+    assert embedded.run(Settings(data=data), lambda _: [iter(events)]) == []
 
 
 def test_list_has_the_newest_version_of_each(run):

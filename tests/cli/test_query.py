@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from batchscope.cli.main import main
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime.database import STORE_FILE, connect
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.stores import T0, batch
 
 LEVEL = ["cluster", "job"]

@@ -5,13 +5,13 @@ from unittest import mock
 
 import pytest
 
-from batchscope.consumers.elasticsearch import retention
-from batchscope.consumers.sqlite.store import SqliteStore
+from batchscope import embedded
 from batchscope.consumers.store import StoreSink
-from batchscope.embedded import pipeline
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.collections import condor, gpu, slurm
 from batchscope.schemas.documents import Between, Document, MinuteSelection
+from batchscope.stores.elasticsearch import retention
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.minutes import Sample, batch_of
 from tests.support.stores import T0, batch, rest, search_store, sqlite_store
 
@@ -76,7 +76,7 @@ def test_a_large_week_waits_to_be_dropped_whole(opensearch, prefix, monkeypatch)
 
 
 def load(folder, samples):
-    pipeline.run(Settings(data=folder, retention_days=3), lambda _: [iter(map(batch_of, samples))])
+    embedded.run(Settings(data=folder, retention_days=3), lambda _: [iter(map(batch_of, samples))])
 
 
 def test_the_data_folder_stops_growing(tmp_path):

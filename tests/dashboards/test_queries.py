@@ -8,16 +8,16 @@ from contextlib import closing
 import httpx
 import pytest
 
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+from batchscope import demo
 from batchscope.consumers.graphite.carbon import Carbon
 from batchscope.consumers.graphite.sink import GraphiteSink
 from batchscope.consumers.store import StoreSink
-from batchscope.embedded import synthetic
-from batchscope.embedded.synthetic import rocm, story
-from batchscope.embedded.synthetic.model import GROUPS, NODES, NOW
+from batchscope.demo import rocm, story
+from batchscope.demo.model import GROUPS, NODES, NOW
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.statistics import StatBatch
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
 from tests.support.dashboards import Board, Kibana
 from tests.support.processes import eventually
 from tests.support.reading import command
@@ -82,7 +82,7 @@ def site(graphite, opensearch, tmp_path_factory):
         since = time.time() - 3600
         with closing(Carbon(settings)) as carbon:
             recent = GraphiteSink(settings, lambda points: carbon.send([p for p in points if p[1] > since]))
-            assert synthetic.fill(settings, [recent, WhatIsRead(ElasticsearchStore(settings), settings)]) == []
+            assert demo.fill(settings, [recent, WhatIsRead(ElasticsearchStore(settings), settings)]) == []
         httpx.post(f"{opensearch.url}/{prefix}-*/_refresh", timeout=60).raise_for_status()
         yield settings
     finally:

@@ -51,7 +51,7 @@ def test_report_15_a_teams_workloads_are_shared_and_last_until_removed(deploy, k
     ]
     site.run("produce", "rocm", older, *labels)
     eventually(lambda: holds(older))
-    replayer = KafkaDestination(site.settings, patient=False)
+    replayer = KafkaDestination(site.settings, retry=False)
     replayer.connect()
     replayer.checkpoint(earlier, {})
     site.wait_until_read("process", topics.WORKLOADS)

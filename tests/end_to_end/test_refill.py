@@ -3,14 +3,14 @@
 import time
 from contextlib import closing
 
-from batchscope.consumers.condor.ads import AdSink, disown
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+from batchscope.consumers.condor.ads import AdSink, force_reload
 from batchscope.runtime.kafka import admin, client
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.schemas import codec, topics
 from batchscope.schemas.collections.condor import JOBS
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
 from tests.support.condor import poll_of
 from tests.support.processes import eventually
 from tests.support.reading import render, search
@@ -18,7 +18,7 @@ from tests.support.stores import batch, rest, search_store, sqlite_store
 
 
 def publish(site, records):
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     for record in records:
         publisher.send(record)
     publisher.confirm()
@@ -67,7 +67,7 @@ def test_a_job_that_a_refill_wrote_behind_the_consumers_back_is_deleted(deploy):
         [late] = store.find(JOBS, {})
         consumer.write(poll_of(120, {"a": ["bob"]}))
         store.put(JOBS, [late])
-        disown(store)
+        force_reload(store)
         consumer.write(poll_of(180, {"a": ["bob"]}))
         assert [job.body["user"] for job in store.find(JOBS, {})] == ["bob"]
 

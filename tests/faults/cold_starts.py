@@ -15,7 +15,7 @@ MESSAGES = 120
 def run(site, starts):
     """Raises AssertionError if any input was skipped. Returns how many messages had to be fetched again."""
     chance = random.Random(0)
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     # Every start adds to the same minutes, so each depends on the state of all before it.
     begin = int(time.time()) - 3600
     seconds = chance.sample(range(3000), starts)

@@ -63,7 +63,7 @@ class Run:
         self._chance = random.Random(seed)
         self._site, self._servers, self._worker_program = site, servers, worker_program
         self._world = World(site.folder / "world", site.prefix, seed)
-        self._publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=True)
+        self._publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=True)
         self._profiles, self._history = site.folder / "profiles", site.folder / "history.log"
         self._profiles.mkdir()
         self._history.touch()

@@ -5,13 +5,13 @@ from contextlib import closing
 
 from batchscope.consumers.graphite.paths import pool_points, statistics_points
 from batchscope.consumers.influxdb.lines import statistics_lines
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.consumers.store import StoreSink
 from batchscope.processors import stages
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.statistics import StatBatch
+from batchscope.stores.sqlite.store import SqliteStore
 
 KAFKA_MESSAGE_BYTES = 1_000_000
 

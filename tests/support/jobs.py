@@ -3,12 +3,12 @@
 from contextlib import closing
 
 from batchscope.consumers.slurm.jobs import SlurmJobSink
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime import database
 from batchscope.schemas import usage
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Document
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.stores import T0, TASK_LEVEL, batch
 
 GIB = 2**30

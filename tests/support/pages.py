@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from fastapi.testclient import TestClient
 
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
+from batchscope.stores.sqlite.store import SqliteStore
 from batchscope.web.app import create_app
 from tests.support.stores import rest, search_store
 

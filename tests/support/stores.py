@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.statistics import MetricColumns, StatBatch
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
+from batchscope.stores.sqlite.store import SqliteStore
 
 TASK_LEVEL = ["cluster", "job", "step", "instance", "task"]
 # 2024-03-03T23:00:00Z, an hour before a new week.

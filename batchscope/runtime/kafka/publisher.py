@@ -13,7 +13,7 @@ from batchscope.runtime.database import Positions, connect
 from batchscope.runtime.kafka import client, security
 from batchscope.runtime.kafka.admin import Layout, Needs, ensure_topics
 from batchscope.runtime.kafka.registry import registry_of
-from batchscope.runtime.lifecycle import patiently, stopping
+from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
@@ -31,12 +31,12 @@ MAX_MESSAGE_BYTES = 999_000
 
 
 class Publisher:
-    """A patient one waits out an outage of any length. Another gives up after `kafka_timeout_seconds`."""
+    """With retry=True it waits out an outage of any length. Otherwise it gives up after `kafka_timeout_seconds`."""
 
-    def __init__(self, settings: Settings, layout: Layout, *, patient: bool) -> None:
+    def __init__(self, settings: Settings, layout: Layout, *, retry: bool) -> None:
         self._settings = settings
         self._layout = layout
-        self._patient = patient
+        self._retry = retry
         self._registry = registry_of(settings)
         self._schema_ids: dict[Topic, int] = {}
         self._failure: BatchscopeError | None = None
@@ -74,7 +74,7 @@ class Publisher:
             register = partial(
                 self._registry.register, topic.full_name(self._settings.prefix), codec.schema_text(topic)
             )
-            self._schema_ids[topic] = patiently(register) if self._patient else register()
+            self._schema_ids[topic] = retry_until_available(register) if self._retry else register()
         return self._schema_ids.get(topic)
 
     def send_bytes(self, topic: Topic, value: bytes | None, key: bytes | None, partition: int | None) -> None:
@@ -100,10 +100,10 @@ class Publisher:
         return offsets
 
     def _drain(self) -> None:
-        with health.Hindrance(is_outage=True) as outage:
+        with health.NotReady(is_outage=True) as outage:
             self._flush(outage)
 
-    def _flush(self, outage: health.Hindrance) -> None:
+    def _flush(self, outage: health.NotReady) -> None:
         waiting, progressed_at, warned = len(self._producer), time.monotonic(), False
         while left := self._producer.flush(0.5):
             if left < waiting:
@@ -111,7 +111,7 @@ class Publisher:
             stalled = time.monotonic() - progressed_at
             overdue = stalled > self._settings.kafka_timeout_seconds
             error = client.unavailable(self._settings, f"{left} messages went unacknowledged for {stalled:.0f} s")
-            if (overdue and not self._patient) or (stopping.is_set() and stalled > SECONDS_TO_WAIT_WHEN_STOPPING):
+            if (overdue and not self._retry) or (stopping.is_set() and stalled > SECONDS_TO_WAIT_WHEN_STOPPING):
                 raise error
             if overdue and not warned:
                 log.warning("%s Waiting for it.", error)
@@ -135,16 +135,16 @@ def _rejected(topic: str | None, error: KafkaError) -> BatchscopeError:
 class KafkaDestination:
     """Where a producer's sources go. Positions are kept in the data folder, which is made only if there are any."""
 
-    def __init__(self, settings: Settings, *, patient: bool) -> None:
+    def __init__(self, settings: Settings, *, retry: bool) -> None:
         self._settings = settings
-        self._patient = patient
+        self._retry = retry
         self._path = settings.data / f"positions-{settings.prefix}.sqlite"
 
     def connect(self) -> None:
         """Comes before the first checkpoint."""
         ensure = partial(ensure_topics, self._settings, Needs(write=[topics.DEAD_LETTERS]))
-        layout = patiently(ensure) if self._patient else ensure()
-        self._publisher = Publisher(self._settings, layout, patient=self._patient)
+        layout = retry_until_available(ensure) if self._retry else ensure()
+        self._publisher = Publisher(self._settings, layout, retry=self._retry)
 
     def saved(self, key: str) -> str | None:
         if not self._path.exists():

@@ -30,7 +30,7 @@ class Replayed(NamedTuple):
 def replay(settings: Settings) -> Replayed:
     """Takes the letters that came since the last replay. Each reader of a message writes one, and they count once."""
     layout = admin.ensure_topics(settings, admin.Needs(read=[topics.DEAD_LETTERS], group=GROUP))
-    publisher = Publisher(settings, layout, patient=False)
+    publisher = Publisher(settings, layout, retry=False)
     name = topics.DEAD_LETTERS.full_name(settings.prefix)
     outcome = Replayed([], [])
     with closing(Reader(settings, GROUP)) as reader:

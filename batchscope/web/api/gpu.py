@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from batchscope.processors.gpu.analysis.api import Options
-from batchscope.query import gpu_reports, workloads
+from batchscope.query.gpu import reports as gpu_reports
+from batchscope.query.gpu import workloads
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Store
 from batchscope.schemas.errors import Forbidden, NotFound

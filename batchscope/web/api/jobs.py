@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from msgspec import structs
 
-from batchscope.query import job_report, jobs
+from batchscope.query.jobs import listing as jobs
+from batchscope.query.jobs import report as job_report
 from batchscope.web.api import paging, replies
 from batchscope.web.context import CurrentStore, CurrentViewer
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from batchscope.query.stores import open_store
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import WrongUsage
+from batchscope.stores.opening import open_store
 from batchscope.web.cloudmonitor import datapoints, metrics, parameters
 from batchscope.web.cloudmonitor.datapoints import Datapoint, Keys
 from batchscope.web.cloudmonitor.parameters import Question, Range

@@ -7,7 +7,8 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from batchscope.query import jobs, overview, times
+from batchscope.query import overview, times
+from batchscope.query.jobs import listing as jobs
 from batchscope.query.overview import Scope
 from batchscope.schemas.errors import NotFound
 from batchscope.schemas.statistics import MINUTE

@@ -8,9 +8,10 @@ from fastapi.responses import HTMLResponse
 
 from batchscope.processors.gpu.analysis import api
 from batchscope.processors.gpu.analysis.times import plain_name
-from batchscope.query import gpu_reports, workloads
+from batchscope.query.gpu import reports as gpu_reports
+from batchscope.query.gpu import workloads
+from batchscope.query.gpu.workloads import Version
 from batchscope.query.viewer import Viewer
-from batchscope.query.workloads import Version
 from batchscope.schemas.documents import Store, Where
 from batchscope.schemas.errors import NotFound, WrongUsage
 from batchscope.schemas.gpu_analysis import Analysis, Change, Comparison, KernelTime, Normalise

@@ -6,8 +6,11 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from batchscope.query import job_report, job_views, jobs, times, units
-from batchscope.query.job_report import Report, SeveralJobs, Track, UnknownJob
+from batchscope.query import times, units
+from batchscope.query.jobs import listing as jobs
+from batchscope.query.jobs import report as job_report
+from batchscope.query.jobs import views as job_views
+from batchscope.query.jobs.report import Report, SeveralJobs, Track, UnknownJob
 from batchscope.schemas.statistics import MINUTE
 from batchscope.web.context import CurrentStore, CurrentViewer
 from batchscope.web.pages import charts

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from batchscope.query.stores import open_store
 from batchscope.runtime import database
 from batchscope.schemas.documents import Store
+from batchscope.stores.opening import open_store
 from batchscope.web.context import CurrentSettings
 
 

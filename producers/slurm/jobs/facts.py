@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from batchscope.schemas.ads import MAX_NAME_LENGTH
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, job_fault
 
-Kind = Literal["queue", "accounting", "some jobs", "nodes"]
+ListingType = Literal["queue", "accounting", "some jobs", "nodes"]
 
 MIB = 2**20
 MAX_TEXT_LENGTH = 500
@@ -33,7 +33,7 @@ class Node(NamedTuple):
 class Listing:
     """What one command printed."""
 
-    kind: Kind
+    kind: ListingType
     jobs: list[SlurmJob] = field(default_factory=list)
     nodes: dict[str, Node] = field(default_factory=dict)
     # When it was printed, if it says.

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from batchscope.producers.slurm.jobs import facts
-from batchscope.producers.slurm.jobs.facts import Kind, Listing, Node
+from batchscope.producers.slurm.jobs.facts import Listing, ListingType, Node
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.slurm_jobs import SlurmJob
 
@@ -47,7 +47,7 @@ def parse(content: str) -> Listing:
     return listing
 
 
-def _kind_of_jobs(whole: dict[str, Any]) -> Kind:
+def _kind_of_jobs(whole: dict[str, Any]) -> ListingType:
     origin = f"{_at(whole, 'meta', 'command')} {_at(whole, 'meta', 'plugin', 'type')}"
     if "sacct" in origin or "/db" in origin or any(_at(job, "state", "current") for job in whole["jobs"][:1]):
         return "accounting"

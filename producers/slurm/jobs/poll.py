@@ -11,7 +11,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from batchscope.producers.slurm.jobs import commands, counts, listings
-from batchscope.producers.slurm.jobs.facts import Kind, Listing
+from batchscope.producers.slurm.jobs.facts import Listing, ListingType
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput, Unavailable
@@ -116,7 +116,7 @@ class _Poller:
             yield self._advance(key, str(end))
             start = end
 
-    def _snapshot(self, command: list[str], kind: Kind) -> Source:
+    def _snapshot(self, command: list[str], kind: ListingType) -> Source:
         key, now = self._key(command[0]), int(time.time())
         listing = yield from self._ask(command, kind)
         yield from self._records(listing, command[0], now)
@@ -132,7 +132,7 @@ class _Poller:
     def _records(self, listing: Listing, command: str, now: int) -> Iterator[SlurmJobBatch | DeadLetter]:
         return listings.records(self._sent[command].news(listing, now), command, self._settings.cluster, now)
 
-    def _ask(self, command: list[str], kind: Kind) -> Generator[Idle, None, Listing]:
+    def _ask(self, command: list[str], kind: ListingType) -> Generator[Idle, None, Listing]:
         output = yield from commands.run(command, self._settings.slurm_jobs_timeout_seconds)
         return listings.parse(output, command[0]) if output.strip() else Listing(kind)
 

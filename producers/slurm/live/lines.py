@@ -8,9 +8,14 @@ from typing import NamedTuple
 from batchscope.producers.slurm import rows
 from batchscope.schemas.samples import MAX_DIMENSION_LENGTH
 
-GROUPED: dict[str, rows.Kind] = {"task": "Tasks", "energy": "Energy", "filesystem": "Filesystem", "network": "Network"}
+GROUPED: dict[str, rows.SeriesType] = {
+    "task": "Tasks",
+    "energy": "Energy",
+    "filesystem": "Filesystem",
+    "network": "Network",
+}
 # Slurm's columns, in the order in which it sends them. Those of Energy depend on the plugin.
-COLUMNS: dict[rows.Kind, tuple[str, ...]] = {
+COLUMNS: dict[rows.SeriesType, tuple[str, ...]] = {
     "Tasks": (
         *("CPUFrequency", "CPUTime", "CPUUtilization", "GPUMemMB", "GPUUtilization"),
         *("RSS", "VMSize", "Pages", "ReadMB", "WriteMB"),
@@ -29,7 +34,7 @@ class BadLine(Exception):
 class SeriesId(NamedTuple):
     """What would be one table of a profile file."""
 
-    kind: rows.Kind
+    kind: rows.SeriesType
     job: str
     step: str
     host: str
@@ -94,7 +99,7 @@ def _tagged(written: str) -> SeriesId:
     return SeriesId("Tasks", job, rows.step_name(step), host, task if NUMBER.fullmatch(task) else "")
 
 
-def _kind(column: str) -> rows.Kind:
+def _kind(column: str) -> rows.SeriesType:
     if column == "Energy" or column.endswith("Power"):
         return "Energy"
     for kind, columns in reversed(COLUMNS.items()):  # Tasks shares ReadMB and WriteMB with Filesystem

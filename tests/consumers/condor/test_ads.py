@@ -4,10 +4,10 @@ import sqlite3
 import pytest
 
 from batchscope.consumers.condor.ads import AdSink
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.producers.condor import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.collections.condor import JOBS, SLOTS
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.condor import DOWN, poll_of
 from tests.support.stores import search_store
 

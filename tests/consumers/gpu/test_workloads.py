@@ -5,17 +5,18 @@ from contextlib import closing
 
 import pytest
 
-from batchscope.consumers.elasticsearch.store import ElasticsearchStore
+from batchscope.cli import gpu_removal
 from batchscope.consumers.gpu.workloads import WorkloadSink
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.processors.gpu.fold import WorkloadFold
-from batchscope.query import gpu_removal, workloads
+from batchscope.query.gpu import workloads
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue.gpu import GPU
 from batchscope.schemas.collections.gpu import EVENTS, KERNELS, WORKLOADS
 from batchscope.schemas.documents import Between, MinuteSelection
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.workloads import removal_of
+from batchscope.stores.elasticsearch.store import ElasticsearchStore
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.rocm import DATE_SECONDS, events_of, results_of_import, write_workload
 
 

@@ -36,7 +36,7 @@ def made_up_samples():
 
 def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
     site = deploy(kafka=kafka.bootstrap)
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     samples = made_up_samples()
 
     def send(quarter):
@@ -69,7 +69,7 @@ def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
 
 def test_sigterm_publishes_and_commits_the_minutes_in_hand(kafka, deploy):
     site = deploy(kafka=kafka.bootstrap, publish_seconds=3600)
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     worker = site.start("process")
     worker.wait_for(working_on(PARTITIONS))
     publisher.send(batch_of(made_up_samples()[0]))
@@ -103,7 +103,7 @@ main()
 def test_input_that_faust_fetched_and_dropped_is_still_folded(kafka, deploy, monkeypatch):
     """Faust's own race cannot be provoked at will, so this worker's Faust drops every message."""
     site = deploy(kafka=kafka.bootstrap)
-    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), patient=False)
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     samples = made_up_samples()[:100]
     for sample in samples:
         publisher.send(batch_of(sample))

@@ -21,7 +21,7 @@ class Bench:
     def __init__(self, site):
         self.site = site
         self.layout = admin.ensure_topics(site.settings)
-        self.publisher = Publisher(site.settings, self.layout, patient=False)
+        self.publisher = Publisher(site.settings, self.layout, retry=False)
         self.reader = Reader(site.settings, "process")
         for sample in SAMPLES:
             self.publisher.send(batch_of(sample))

@@ -12,7 +12,7 @@ BATCH = batch_of(Sample(("c", "1", "0", "n1", "0"), 60, "task.rss_bytes", 1))
 
 def test_a_position_is_saved_only_after_the_broker_has_the_records(kafka, deploy, tmp_path):
     site = deploy(kafka=kafka.bootstrap, data=tmp_path)
-    destination = KafkaDestination(site.settings, patient=False)
+    destination = KafkaDestination(site.settings, retry=False)
     destination.connect()
     destination.checkpoint([BATCH], {"file": "1"})
     site.limit_message_bytes(topics.SAMPLES, 70)
@@ -40,7 +40,7 @@ def test_keys_land_where_a_plain_librdkafka_producer_puts_them(kafka, deploy):
 
 def test_a_record_too_large_for_any_message_becomes_a_dead_letter(kafka, deploy):
     site = deploy(kafka=kafka.bootstrap)
-    destination = KafkaDestination(site.settings, patient=False)
+    destination = KafkaDestination(site.settings, retry=False)
     destination.connect()
     huge = batch_of(Sample(("c", "1", "0", "n1", "0"), 60, "task.rss_bytes", 1, origin="x" * 1_000_000))
     destination.checkpoint([huge, BATCH], {})

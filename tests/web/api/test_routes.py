@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from batchscope.consumers.gpu.workloads import WorkloadSink
-from batchscope.consumers.sqlite.store import SqliteStore
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
+from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.browser import chromium, visit  # noqa: F401
 from tests.support.processes import eventually
 from tests.support.rocm import results_of_import, write_workload

@@ -16,7 +16,7 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from batchscope.embedded import pipeline
+from batchscope import embedded
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.samples import SampleBatch, Series
 from tests.support.stores import search_store
@@ -76,7 +76,7 @@ def feed(settings, samples):
             dimensions = {name: ids[f"{name}Id"] for name in ("cluster", middle, "instance")}
             columns = {f"{family}.{NAMES[name]}": np.array([value]) for name, value in values.items()}
             records.append(SampleBatch(family, [Series(dimensions, np.array([second]), columns)]))
-    assert not pipeline.run(settings, lambda _: [(each for each in records)], pipeline.server_sinks(settings))
+    assert not embedded.run(settings, lambda _: [(each for each in records)], embedded.server_sinks(settings))
 
 
 @pytest.fixture(scope="module", autouse=True)

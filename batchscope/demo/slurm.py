@@ -1,0 +1,83 @@
+"""What squeue and sinfo print at each poll, and sacct at the end of the day."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from batchscope.demo.model import NODES, NOW, Day, Job, Run
+from batchscope.producers.slurm.jobs import counts, listings
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.stream import Source
+
+SQUEUE = "JOBID|USER|GROUP|ACCOUNT|PARTITION|NAME|STATE|SUBMIT_TIME|START_TIME|NODELIST|TRES_ALLOC|RESTART_COUNT"
+SINFO = "NODELIST|STATE|CPUS"
+SACCT = (
+    "JobIDRaw|User|Group|Account|Partition|JobName|State|Submit|Start|NodeList|AllocTRES|End|ElapsedRaw|ExitCode"
+    "|TotalCPU|TRESUsageInTot"
+)
+# sacct's state and exit code.
+ENDINGS = {
+    "completed": ("COMPLETED", "0:0"),
+    "failed": ("FAILED", "1:0"),
+    "out_of_memory": ("OUT_OF_MEMORY", "0:125"),
+    "evicted": ("REQUEUED", "0:0"),
+}
+
+Row = list[object]
+
+
+def records(day: Day, folder: Path, settings: Settings) -> Source:
+    """As the poller gives them, since saved output does not say when it was printed."""
+    jobs = day.jobs_of("slurm")
+    earlier: dict[str, list[tuple[str, ...]]] = {SQUEUE: [], SINFO: []}
+    for minute in day.polls():
+        for header, rows in ((SQUEUE, _queue(day, jobs, minute)), (SINFO, _nodes(jobs, minute))):
+            path = _write(folder / "listing.txt", header, rows)
+            listing = listings.parse(path.read_bytes(), path)
+            yield from listings.records(listing, path, settings.cluster, day.second(minute))
+            family, counted = counts.count(listing, earlier[header])
+            earlier[header] = [key for key, values in counted.items() if any(values.values())]
+            yield from counts.batches(family, counted, settings.cluster, day.second(minute))
+    path = _write(folder / "sacct.txt", SACCT, _accounting(day, jobs))
+    yield from listings.records(listings.parse(path.read_bytes(), path), path, settings.cluster, day.second(NOW))
+
+
+def _write(path: Path, header: str, rows: Iterable[Row]) -> Path:
+    path.write_text("\n".join([header, *("|".join(map(str, row)) for row in rows), ""]))
+    return path
+
+
+def _queue(day: Day, jobs: list[Job], minute: int) -> Iterator[Row]:
+    for job in jobs:
+        if job.submitted <= minute and not job.has_ended(minute):
+            run = job.run_at(minute)
+            yield [*_facts(day, job, run, "RUNNING" if run else "PENDING", minute), len(job.ended_runs(minute))]
+
+
+def _nodes(jobs: list[Job], minute: int) -> Iterator[Row]:
+    running = [(job, run) for job in jobs if (run := job.run_at(minute))]
+    for node in (node for node in NODES if node.scheduler == "slurm"):
+        taken = sum(job.cpus for job, run in running if node in run.nodes)
+        yield [node.name, "allocated" if taken == node.cpus else "mixed" if taken else "idle", node.cpus]
+
+
+def _accounting(day: Day, jobs: list[Job]) -> Iterator[Row]:
+    for job in jobs:
+        for run in job.ended_runs(NOW):
+            state, exit_code = ENDINGS[run.ending]
+            minutes, seconds = divmod(round(60 * run.cores.sum()), 60)
+            used = f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
+            row = [*_facts(day, job, run, state, run.start), day.second(run.end), 60 * (run.end - run.start), exit_code]
+            yield [*row, used, ""]
+            yield [f"{job.id}.0", *row[1:], used, f"mem={round(1024 * run.memory.max(axis=1).sum())}K"]
+
+
+def _facts(day: Day, job: Job, run: Run | None, state: str, minute: int) -> Row:
+    resources = f"cpu={job.cpus * job.nodes},mem={job.memory * job.nodes}M,node={job.nodes}"
+    return [
+        *(job.id, job.user, job.group, job.group, "gpu" if job.gpus else "cpu", job.name, state),
+        # Requeueing renews the submit time.
+        day.second(job.waiting_since(minute)),
+        day.second(run.start) if run else "N/A",
+        ",".join(node.name for node in run.nodes) if run else "",
+        resources + (f",gres/gpu={job.gpus * job.nodes}" if job.gpus else ""),
+    ]

@@ -1,0 +1,40 @@
+"""Chooses the checks. One that fails becomes a finding, and the others still run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchscope.consumers.influxdb.client import Client as InfluxClient
+from batchscope.doctor import elasticsearch, graphite, kafka
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.findings import Finding, Severity
+
+
+def examine(settings: Settings, graphite_web: str | None, carbon_conf: Path | None) -> dict[str, list[Finding]]:
+    """The findings, by what was checked."""
+    checks = {}
+    if settings.kafka:
+        checks["Kafka"] = kafka.examine(settings)
+    if settings.elasticsearch:
+        checks["Elasticsearch"] = elasticsearch.examine(settings)
+    if settings.graphite:
+        checks["carbon"] = graphite.examine_receiver(settings, drops_are_checked=bool(graphite_web or carbon_conf))
+    if graphite_web:
+        checks["carbon's counters"] = graphite.examine_counters(graphite_web)
+    if carbon_conf:
+        checks[str(carbon_conf)] = graphite.examine_conf(carbon_conf)
+    if settings.influxdb:
+        checks["InfluxDB"] = _examine_influxdb(settings)
+    return {name: list(_with_failure(check)) for name, check in checks.items()}
+
+
+def _examine_influxdb(settings: Settings) -> Iterator[Finding]:
+    for letter in InfluxClient(settings).send(()):
+        yield Finding(Severity.ERROR, letter.origin, letter.reason, letter.fix)
+
+
+def _with_failure(check: Iterator[Finding]) -> Iterator[Finding]:
+    try:
+        yield from check
+    except BatchscopeError as error:
+        yield Finding(Severity.ERROR, error.place, error.cause, error.fix)

@@ -1,0 +1,1 @@
+"""Stored GPU workloads and their analysis."""

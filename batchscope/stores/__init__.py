@@ -1,0 +1,1 @@
+"""The two engines of the Store interface in `schemas/documents.py`."""

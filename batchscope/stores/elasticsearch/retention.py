@@ -1,0 +1,81 @@
+"""Drops old documents, with neither lifecycle policies nor delete-by-query, which not every server has."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from batchscope.schemas.documents import Between, Expiry
+from batchscope.stores.elasticsearch import bulk, search
+from batchscope.stores.elasticsearch.client import Client
+from batchscope.stores.elasticsearch.indices import WRITTEN_AT, Json
+
+log = logging.getLogger(__name__)
+
+# In one turn, so that new data does not wait long.
+MAX_DELETES = 10_000
+# More old rows than this wait for the rest of their week, and then cost one request.
+MANY_ROWS = 100_000
+MAX_WAIT_SECONDS = 8 * 86400
+
+
+def expire_jobs(client: Client, index: str, before: float, current: Sequence[str]) -> bool:
+    """Says whether all that is old has gone."""
+    _refresh(client, index)
+    return _delete_some(client, index, _old(before, unless={"terms": {"status": list(current)}}))
+
+
+def expire_statistics(client: Client, pattern: str, expiry: Expiry) -> bool:
+    """Says whether all that is due has gone."""
+    lasting = {"term": {"family": expiry.kept_family}}
+    old = _old(expiry.written_before, unless=lasting)
+    _refresh(client, pattern)
+    done = True
+    for index, rows, oldest in list(_by_index(client, pattern, old)):
+        if _drop_if_all(client, index, old):
+            log.info("Dropped the index %s, which was past retention_days.", index)
+        elif rows <= MANY_ROWS or oldest < expiry.written_before - MAX_WAIT_SECONDS or _has(client, index, lasting):
+            done &= _delete_some(client, index, old)
+    return done
+
+
+def _old(before: float, unless: Json) -> Json:
+    return {"bool": {"filter": search.between(WRITTEN_AT, Between(end=before), is_date=True), "must_not": unless}}
+
+
+def _by_index(client: Client, pattern: str, query: Json) -> Iterator[tuple[str, int, float]]:
+    """Each index with matches, their number and the time of the first write among them."""
+    oldest = {"oldest": {"min": {"field": WRITTEN_AT}}}
+    indices = {"indices": {"terms": {"field": "_index", "size": 10_000}, "aggs": oldest}}
+    for bucket in search.aggregate(client, pattern, query, indices).get("indices", {}).get("buckets", ()):
+        yield bucket["key"], bucket["doc_count"], bucket["oldest"]["value"] / 1000
+
+
+def _drop_if_all(client: Client, index: str, old: Json) -> bool:
+    rest = {"bool": {"must_not": old}}
+    if _has(client, index, rest):
+        return False
+    # Another consumer may be writing an archive of that very week. The block makes it wait, and write again.
+    client.request("PUT", f"/{index}/_block/write", allow=(404,))
+    dropped = False
+    try:
+        _refresh(client, index)
+        if not _has(client, index, rest):
+            client.request("DELETE", f"/{index}", allow=(404,))
+            dropped = True
+    finally:
+        if not dropped:
+            client.request("PUT", f"/{index}/_settings", {"index.blocks.write": None}, allow=(404,))
+    return dropped
+
+
+def _delete_some(client: Client, index: str, query: Json) -> bool:
+    found = list(search.hits(client, index, {"query": query, "_source": False}, MAX_DELETES))
+    bulk.send(client, (bulk.delete(hit["_index"], hit["_id"], hit["_version"]) for hit in found))
+    return len(found) < MAX_DELETES
+
+
+def _has(client: Client, index: str, query: Json) -> bool:
+    return bool(list(search.hits(client, index, {"query": query, "_source": False}, 1)))
+
+
+def _refresh(client: Client, index: str) -> None:
+    client.request("POST", f"/{index}/_refresh?ignore_unavailable=true")

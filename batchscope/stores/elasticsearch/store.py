@@ -1,0 +1,189 @@
+"""The Store protocol on Elasticsearch or OpenSearch."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from batchscope.runtime.settings import Settings
+from batchscope.schemas.dead_letters import DeadLetter, refusal
+from batchscope.schemas.documents import Collection, Document, Expiry, MergedMinute, MinuteSelection, Where, encode
+from batchscope.schemas.errors import BadInput, BatchscopeError
+from batchscope.schemas.statistics import StatBatch
+from batchscope.stores.elasticsearch import bulk, indices, minutes, retention, search
+from batchscope.stores.elasticsearch.client import Client, Reply, reason
+from batchscope.stores.elasticsearch.indices import UNINDEXED, WRITTEN_AT, Json
+
+
+class ElasticsearchStore:
+    def __init__(self, settings: Settings) -> None:
+        self._client = Client(settings)
+        self._indices = indices.Indices(
+            self._client, settings.elasticsearch_shards, templates=settings.elasticsearch_templates
+        )
+        self._prefix = settings.prefix
+        self._statistics_stem = f"{settings.prefix}-statistics-v1"
+        self._statistics = f"{self._statistics_stem}-*"
+        self._statistics_fields = minutes.properties()
+        # Indices and patterns with writes that a search may not see yet.
+        self._unrefreshed: set[str] = set()
+
+    def install(self, collections: Iterable[Collection]) -> None:
+        """Install the templates of the statistics and of these collections. Creating an index does so too."""
+        self._indices.install_template(self._statistics_stem, self._statistics_fields, dated=True)
+        for collection in collections:
+            self._indices.install_template(self._index(collection), indices.properties(collection))
+
+    def check(self) -> None:
+        """Raises unless the server answers and lets this user read."""
+        self._client.request("POST", f"/{self._prefix}-condor-polls-v1/_search?ignore_unavailable=true&size=0")
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[DeadLetter]:
+        if not documents:
+            return []
+        index, fields, now = self._index(collection), indices.properties(collection), int(time.time())
+        self._indices.prepare(index, fields)
+        sources = [_source(collection, document, now) for document in documents]
+        for name, kind in collection.open_objects.items():
+            if kind != "stored":
+                keys = {key: None for source in sources for key in source.get(name) or ()}
+                self._indices.add_open_keys(index, name, kind, keys)
+        actions, refused = [], []
+        for document, source in zip(documents, sources, strict=True):
+            try:
+                encoded = encode(collection, document._replace(body=source))
+                actions.append(bulk.write(index, bulk.bounded_id(document.id), document.version, encoded))
+            except BadInput as error:
+                refused.append(refusal(error))
+        return refused + self._send(index, actions)
+
+    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+        documents = []
+        for first in range(0, len(ids), search.PAGE_HITS):
+            request = {"ids": [bulk.bounded_id(id_) for id_ in ids[first : first + search.PAGE_HITS]]}
+            for hit in self._client.request("POST", f"/{self._index(collection)}/_mget", request).body["docs"]:
+                if hit.get("found"):
+                    documents.append(_document(hit))
+                elif "error" in hit and not reason(hit).startswith("index_not_found_exception"):
+                    raise self._client.failure(Reply(503, hit))
+        return documents
+
+    def find(
+        self,
+        collection: Collection,
+        where: Where,
+        *,
+        fields: Sequence[str] | None = None,
+        sort: Sequence[str] = (),
+        limit: int | None = None,
+    ) -> Iterator[Document]:
+        request: Json = {"query": search.matching(collection, where)}
+        if fields is not None:
+            request["_source"] = [*fields, f"{UNINDEXED}.id", *(f"{UNINDEXED}.entries.{name}" for name in fields)]
+        if sort:
+            # Without the tie-breaker, OpenSearch's scroll drops the documents that lack a numeric sort field.
+            request["sort"] = [*(_order(collection, key) for key in sort), "_doc"]
+        return map(_document, search.hits(self._client, self._searchable(self._index(collection)), request, limit))
+
+    def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
+        index = self._index(collection)
+        if ids:
+            # A versioned delete creates a missing index, which must not happen without its template.
+            self._indices.prepare(index, indices.properties(collection))
+            self._send(index, (bulk.delete(index, bulk.bounded_id(id_), version) for id_ in ids))
+
+    def delete_where(self, collection: Collection, where: Where) -> None:
+        self._delete_matches(self._index(collection), search.matching(collection, where))
+
+    def put_statistics(self, batches: Sequence[StatBatch]) -> list[DeadLetter]:
+        if not batches:
+            return []
+        stem, now = self._statistics_stem, int(time.time())
+        for day in np.unique(np.concatenate([batch.minute for batch in batches]) // minutes.DAY).tolist():
+            self._indices.prepare(minutes.dated_index(stem, day), self._statistics_fields, stem=stem)
+        return self._send(self._statistics, (each for batch in batches for each in minutes.actions(stem, batch, now)))
+
+    def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
+        self._delete_matches(self._statistics, search.all_of(minutes.matching(family, where)))
+
+    def expire(self, expiry: Expiry) -> bool:
+        done = retention.expire_statistics(self._client, self._statistics, expiry)
+        self._unrefreshed.add(self._statistics)
+        for collection, current in expiry.jobs:
+            done &= retention.expire_jobs(self._client, self._index(collection), expiry.written_before, current)
+            self._unrefreshed.add(self._index(collection))
+        return done
+
+    def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
+        return minutes.merged(self._client, self._searchable(self._statistics), selection)
+
+    def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
+        return minutes.span(self._client, self._searchable(self._statistics), selection)
+
+    def dimension_values(
+        self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
+    ) -> list[str]:
+        query = search.all_of([*minutes.matching(family, where), {"prefix": {dimension: starting}}])
+        found = search.buckets(
+            self._client, self._searchable(self._statistics), query, search.values_of([dimension]), {}
+        )
+        return [bucket["key"][dimension] for bucket in found]
+
+    def close(self) -> None:
+        # So that a query typed right after `run` sees it all. The server would refresh within a second anyway.
+        with suppress(BatchscopeError):
+            for index in list(self._unrefreshed):
+                self._searchable(index)
+        self._client.close()
+
+    def _index(self, collection: Collection) -> str:
+        return f"{self._prefix}-{collection.name}-v1"
+
+    def _send(self, index: str, actions: Iterable[bulk.Action]) -> list[DeadLetter]:
+        self._unrefreshed.add(index)
+        return bulk.send(self._client, actions)
+
+    def _searchable(self, index: str) -> str:
+        if index in self._unrefreshed:
+            self._client.request("POST", f"/{index}/_refresh?ignore_unavailable=true")
+            self._unrefreshed.discard(index)
+        return index
+
+    def _delete_matches(self, index: str, query: Json) -> None:
+        # What another process wrote a moment ago must go too. Delete-by-query cannot delete version 0.
+        self._unrefreshed.add(index)
+        found = search.hits(self._client, self._searchable(index), {"query": query, "_source": False})
+        self._send(index, (bulk.delete(hit["_index"], hit["_id"], hit["_version"]) for hit in found))
+
+
+def _order(collection: Collection, key: str) -> Json:
+    name = key.removeprefix("-")
+    return {name: {"order": "asc" if name == key else "desc", "unmapped_type": collection.searchable_type(name)}}
+
+
+def _source(collection: Collection, document: Document, now: int) -> Json:
+    """The body as it is stored, with whatever would make the server refuse it set aside."""
+    source = {**document.body, WRITTEN_AT: now}
+    aside: Json = {}
+    if bulk.bounded_id(document.id) != document.id:
+        aside["id"] = document.id
+    for name, kind in collection.open_objects.items():
+        entries = source.get(name)
+        if kind == "stored" or not entries:
+            continue
+        if unfit := {key: value for key, value in entries.items() if not indices.fits(key, value, kind)}:
+            source[name] = {key: value for key, value in entries.items() if key not in unfit}
+            aside.setdefault("entries", {})[name] = unfit
+    if aside:
+        source[UNINDEXED] = aside
+    return source
+
+
+def _document(hit: Json) -> Document:
+    body = hit["_source"]
+    body.pop(WRITTEN_AT, None)
+    aside = body.pop(UNINDEXED, {})
+    for name, entries in aside.get("entries", {}).items():
+        body[name] = body.get(name, {}) | entries
+    return Document(aside.get("id", hit["_id"]), hit["_version"], body)

@@ -1,0 +1,216 @@
+"""Rows of statistics in SQLite. A row's numbers are one blob, so a write costs the same for one metric or twenty."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, repeat
+
+import msgspec
+import numpy as np
+
+from batchscope.schemas.arrays import Floats, Integers
+from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
+from batchscope.schemas.statistics import StatBatch, Statistic
+from batchscope.stores.sqlite import hours
+from batchscope.stores.sqlite.hours import HOUR, MERGES, NUMBER, NUMBERS_PER_METRIC, PARTIAL, Stretch
+from batchscope.stores.sqlite.tables import IN_LIST, Tables, as_json
+
+_METRIC_BYTES = NUMBERS_PER_METRIC * NUMBER.itemsize
+_PAGE_ROWS = 5000
+_PAGE_STRETCHES = 100
+
+# Series, start, the metric's numbers and marks, of minutes or hours.
+_Columns = tuple[Integers, Integers, Floats, Integers]
+
+_UPSERT = """
+    INSERT INTO store_minutes VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (series, minute) DO UPDATE SET
+        revision = excluded.revision, partial = excluded.partial, written_at = excluded.written_at,
+        layout = excluded.layout, numbers = excluded.numbers
+    WHERE excluded.revision >= revision"""
+
+
+def put(tables: Tables, batch: StatBatch) -> None:
+    names = sorted(batch.metrics)
+    absent = np.full(len(batch.minute), np.nan)
+    columns: list[Floats | Integers] = []
+    for name in names:
+        c = batch.metrics[name]
+        columns += [c.count, c.min, c.max, c.sum, c.total if len(c.total) else absent]
+    numbers = np.column_stack(columns).astype(NUMBER, copy=False)
+    series = _series_ids(tables, batch)[batch.entity]
+    rows = zip(
+        series.tolist(),
+        batch.minute.tolist(),
+        batch.revision.tolist(),
+        repeat(int(batch.partial)),
+        repeat(int(time.time())),
+        repeat(_layout_id(tables, names)),
+        (row.tobytes() for row in numbers),
+    )
+    tables.change(_UPSERT, rows)
+    hours.refresh(tables, series, batch.minute)
+
+
+def delete(tables: Tables, family: str, where: Mapping[str, Sequence[str]]) -> None:
+    condition, parameters = _matching(family, where)
+    series = f"FROM store_series WHERE {condition}"
+    tables.change(f"DELETE FROM store_minutes WHERE series IN (SELECT id {series})", [parameters])
+    tables.change(f"DELETE {series}", [parameters])
+
+
+def dimension_values(tables: Tables, family: str, dimension: str, where: Mapping[str, Sequence[str]]) -> list[str]:
+    condition, parameters = _matching(family, where)
+    statement = f"SELECT DISTINCT {_value_of(dimension)} FROM store_series WHERE {condition} ORDER BY 1"
+    return [value for (value,) in tables.select(statement, parameters) if value is not None]
+
+
+def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]:
+    keys_by_series = _keys_by_series(tables, selection)
+    edges = _span(tables, selection, list(keys_by_series))
+    if edges is None:
+        return
+    ids = np.array(list(keys_by_series))
+    keys = sorted(set(keys_by_series.values()))
+    rank = {key: index for index, key in enumerate(keys)}
+    rank_by_series = np.array([rank[key] for key in keys_by_series.values()])
+    for window in selection.windows(*edges):
+        if not (pages := list(_read(tables, window, list(keys_by_series)))):
+            continue
+        series, start, numbers, marks = (np.concatenate(column) for column in zip(*pages, strict=True))
+        group = start // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
+        for merged_group, statistic, any_partial in _merge(group, start // HOUR, numbers, marks):
+            period, key = divmod(merged_group, len(keys))
+            yield MergedMinute(period * selection.period, keys[key], statistic, any_partial)
+
+
+def _merge(group: Integers, hour: Integers, numbers: Floats, marks: Integers) -> Iterator[tuple[int, Statistic, bool]]:
+    order = np.lexsort((hour, group))
+    order = order[numbers[order, 0] > 0]
+    if not len(order):
+        return
+    opens_group = np.diff(group[order], prepend=-1) != 0
+    starts = np.flatnonzero(opens_group)
+    hour_starts = np.flatnonzero(opens_group | (np.diff(hour[order], prepend=-1) != 0))
+    minutes_by_hour = np.bitwise_count(np.bitwise_or.reduceat(marks[order], hour_starts) & ~PARTIAL)
+    columns = [merge.reduceat(numbers[order, index], starts) for index, merge in enumerate(MERGES)]
+    columns[-1] /= np.add.reduceat(minutes_by_hour, np.searchsorted(hour_starts, starts), dtype=np.int64)
+    columns += [group[order[starts]], np.bitwise_or.reduceat(marks[order], starts) & PARTIAL]
+    for first in range(0, len(starts), _PAGE_ROWS):
+        page = zip(*(column[first : first + _PAGE_ROWS].tolist() for column in columns), strict=True)
+        for count, lowest, highest, summed, total, merged_group, any_partial in page:
+            statistic = Statistic(int(count), lowest, highest, summed, None if math.isnan(total) else total)
+            yield merged_group, statistic, bool(any_partial)
+
+
+def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
+    return _span(tables, selection, list(_keys_by_series(tables, selection)))
+
+
+def _span(tables: Tables, selection: MinuteSelection, series: list[int]) -> tuple[int, int] | None:
+    # Each series is entered from both ends of its key, and left at the first row with a sample.
+    edge = (
+        "SELECT minute FROM store_minutes WHERE series = wanted.value AND minute >= ?1 AND minute < ?2"
+        " AND layout IN (SELECT value FROM json_each(?3)) AND substr(numbers, ?4, 8) != zeroblob(8) ORDER BY minute"
+    )
+    statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?5) AS wanted"
+    edges = [
+        minute
+        for offset, layouts in _layouts_by_offset(_places(tables, selection.metric)).items()
+        for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, as_json(series)))
+        for minute in row
+        if minute is not None
+    ]
+    return (min(edges), max(edges)) if edges else None
+
+
+def _places(tables: Tables, metric: str) -> dict[int, int]:
+    """The metric's position in each layout that has it."""
+    layouts = tables.select("SELECT id, metrics FROM store_layouts", ())
+    return {id_: names.index(metric) for id_, text in layouts if metric in (names := msgspec.json.decode(text))}
+
+
+def _layouts_by_offset(places: Mapping[int, int]) -> dict[int, list[int]]:
+    """The layouts by the byte at which the metric starts, counted from 1 as in SQL."""
+    found: dict[int, list[int]] = {}
+    for layout, place in places.items():
+        found.setdefault(1 + place * _METRIC_BYTES, []).append(layout)
+    return found
+
+
+def _bounds(time: Between) -> tuple[float, float]:
+    return -math.inf if time.start is None else time.start, math.inf if time.end is None else time.end
+
+
+def _series_ids(tables: Tables, batch: StatBatch) -> Integers:
+    # Ids are never cached: the caller may roll back the transaction that made them.
+    level = level_name(batch.dimensions)
+    entities = [as_json(dict(sorted(zip(batch.dimensions, values, strict=True)))) for values in batch.entities]
+    tables.change(
+        "INSERT OR IGNORE INTO store_series VALUES (NULL, ?, ?, ?, ?)",
+        ((batch.family, level, entity, batch.part) for entity in entities),
+    )
+    ids = dict(
+        tables.select(
+            f"SELECT dimensions, id FROM store_series WHERE family = ? AND level = ? AND dimensions {IN_LIST}"
+            " AND part = ?",
+            (batch.family, level, as_json(entities), batch.part),
+        )
+    )
+    return np.array([ids[entity] for entity in entities], dtype=np.int64)
+
+
+def _layout_id(tables: Tables, names: list[str]) -> int:
+    metrics = (as_json(names),)
+    tables.change("INSERT OR IGNORE INTO store_layouts VALUES (NULL, ?)", [metrics])
+    [(layout,)] = tables.select("SELECT id FROM store_layouts WHERE metrics = ?", metrics)
+    return int(layout)
+
+
+def _keys_by_series(tables: Tables, selection: MinuteSelection) -> dict[int, tuple[str, ...]]:
+    """The `by` values of each selected series, in the order of the series' ids."""
+    condition, parameters = _matching(selection.metric.partition(".")[0], selection.where)
+    columns = ", ".join(["id", *map(_value_of, selection.by)])
+    statement = f"SELECT {columns} FROM store_series WHERE {condition} AND level = ?"
+    return {row[0]: row[1:] for row in sorted(tables.select(statement, [*parameters, level_name(selection.level)]))}
+
+
+def _read(tables: Tables, window: MinuteSelection, series: list[int]) -> Iterator[_Columns]:
+    """Whole hours where the period allows it, and minutes for the rest."""
+    start, end = map(int, _bounds(window.time))
+    places = _places(tables, window.metric)
+    stretches = [(id_, start, end) for id_ in series]
+    if window.period % HOUR == 0:
+        whole_hours, stretches = hours.read(tables, series, start, end, places)
+        yield whole_hours
+    for offset, layouts in _layouts_by_offset(places).items():
+        yield from _read_minutes(tables, stretches, offset, layouts)
+
+
+def _read_minutes(tables: Tables, stretches: list[Stretch], offset: int, layouts: list[int]) -> Iterator[_Columns]:
+    # SQLite joins each stretch's rows into one, since making a Python object of each costs more than reading it.
+    joined = tables.select(
+        "SELECT series, count(*), group_concat(minute * 2 + partial),"
+        f" CAST(group_concat(substr(numbers, ?, {_METRIC_BYTES}), '') AS BLOB)"
+        " FROM json_each(?) AS stretch CROSS JOIN store_minutes ON series = json_extract(stretch.value, '$[0]')"
+        " AND minute >= json_extract(stretch.value, '$[1]') AND minute < json_extract(stretch.value, '$[2]')"
+        f" WHERE layout {IN_LIST} GROUP BY stretch.rowid",
+        (offset, as_json(stretches), as_json(layouts)),
+    )
+    while page := list(islice(joined, _PAGE_STRETCHES)):
+        ids, lengths, stamps, blobs = zip(*page, strict=True)
+        numbers = np.frombuffer(b"".join(blobs), NUMBER).reshape(-1, NUMBERS_PER_METRIC)
+        stamp = np.fromstring(",".join(stamps), np.int64, sep=",")
+        yield np.repeat(ids, lengths), stamp >> 1, numbers, hours.marks(stamp >> 1, stamp & 1)
+
+
+def _matching(family: str, where: Mapping[str, Sequence[str]]) -> tuple[str, list[object]]:
+    conditions = ["family = ?", *(f"{_value_of(dimension)} {IN_LIST}" for dimension in where)]
+    return " AND ".join(conditions), [family, *(as_json(list(values)) for values in where.values())]
+
+
+def _value_of(dimension: str) -> str:
+    # Written into the statement, since SQLite uses an index on an expression only for the very same text.
+    if not dimension.isidentifier():
+        raise ValueError(f"{dimension!r} is not the name of a dimension")
+    return f"json_extract(dimensions, '$.{dimension}')"

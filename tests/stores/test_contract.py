@@ -1,0 +1,215 @@
+"""What every Store does. Expected values are worked out by hand from the rows put in."""
+
+import pytest
+
+from batchscope.schemas import catalogue
+from batchscope.schemas.documents import Between, Collection, Document, MinuteSelection
+from batchscope.stores.elasticsearch import search
+from tests.support.stores import T0, TASK_LEVEL, batch, search_store, sqlite_store
+
+THINGS = Collection(
+    "things",
+    {"user": "keyword", "note": "text", "size": "long", "held": "boolean", "at": "date", "raw": "stored"},
+    {"ratios": "double"},
+)
+RSS, VM = "task.rss_bytes", "task.vm_bytes"
+JOB_LEVEL = ("cluster", "job")
+
+
+@pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("opensearch", "elastic"))])
+def store(request, prefix, monkeypatch):
+    # Small pages, so that a few rows cross several.
+    monkeypatch.setattr(search, "PAGE_HITS", 3)
+    monkeypatch.setattr(search, "PAGE_BUCKETS", 2)
+    monkeypatch.setattr(search, "PAGE_VALUES", 3)
+    is_sqlite = request.param == "sqlite"
+    with sqlite_store() if is_sqlite else search_store(request.getfixturevalue(request.param).url, prefix) as opened:
+        yield opened
+
+
+def ids(documents):
+    return [document.id for document in documents]
+
+
+def minutes(store, metric=RSS, level=TASK_LEVEL, where=None, by=(), time=(None, None)):
+    selection = MinuteSelection(metric, tuple(level), where or {}, by, Between(*time))
+    return [(row.minute - T0, *row.keys, *row.statistic) for row in store.minutes(selection)]
+
+
+def test_an_empty_store_reads_as_empty(store):
+    assert store.get(THINGS, ["a"]) == []
+    assert list(store.find(THINGS, {"user": "ann"}, sort=["-at"])) == []
+    assert list(store.find(THINGS, {}, limit=1)) == []
+    assert minutes(store) == []
+    assert store.dimension_values("task", "job", {}) == []
+    store.delete_where(THINGS, {})
+    store.delete_statistics("task", {})
+    store.delete(THINGS, ["a"], 1)
+
+
+def test_any_id_and_body_come_back_as_they_were_put(store):
+    body = {
+        "user": "é" * 40_000,
+        "size": 2**62,
+        "at": T0 + 0.25,
+        "raw": [1, "two", {"a.b": None, "": []}],
+        "undeclared": {"deep": [1.5, "x"]},
+        "ratios": {"a": 1, "a.b": 0.75, "": 2.0, "text": "no number", "object": {"x": 1}, "none": None},
+    }
+    documents = [Document(id_, 0, body) for id_ in ("", "a/b?c 'd\"\n", "k" * 600, "k" * 601, "日本")]
+    assert store.put(THINGS, documents) == []
+    assert store.get(THINGS, ["absent", *ids(documents)]) == documents
+    assert sorted(store.find(THINGS, {})) == sorted(documents)
+    narrowed = {name: body[name] for name in ("raw", "ratios")}
+    assert sorted(store.find(THINGS, {}, fields=["raw", "ratios"])) == sorted(
+        (document.id, 0, narrowed) for document in documents
+    )
+    assert sorted(store.find(THINGS, {}, fields=[])) == sorted((document.id, 0, {}) for document in documents)
+
+
+def test_versions_decide_writes_and_deletes(store):
+    for version, size, kept in ((5, 1, 1), (5, 2, 2), (4, 3, 2), (6, 4, 4)):
+        assert store.put(THINGS, [Document("a", version, {"size": size})]) == []
+        assert [document.body for document in store.find(THINGS, {})] == [{"size": kept}]
+    store.delete(THINGS, ["a", "absent"], 5)
+    assert ids(store.get(THINGS, ["a"])) == ["a"]
+    store.delete(THINGS, ["a"], 6)
+    assert store.get(THINGS, ["a"]) == []
+    # A deleted id is new again.
+    store.put(THINGS, [Document("a", 1, {})])
+    assert store.get(THINGS, ["a"]) == [("a", 1, {})]
+
+
+def test_a_bad_document_is_refused_alone(store):
+    bad = [Document("negative", -1, {}), Document("not json", 1, {"raw": object()}), Document("\udc80", 1, {})]
+    refused = store.put(THINGS, [*bad, Document("good", 1, {})])
+    assert len(refused) == 3
+    assert "negative" in refused[0].origin
+    assert ids(store.find(THINGS, {})) == ["good"]
+
+
+def test_find_filters_sorts_and_limits(store):
+    bodies = {
+        "a": {"user": "ann", "size": 10, "held": True, "at": T0, "note": "Out of memory"},
+        "b": {"user": "bob", "size": 9, "held": False, "at": T0 + 0.5, "note": "out of time"},
+        "c": {"user": ["ann", "cy"], "size": 100, "held": False, "at": T0 + 60},
+        "d": {"user": "x' OR 1=1 *", "size": None},
+    }
+    store.put(THINGS, [Document(id_, 0, body) for id_, body in bodies.items()])
+    for where, expected in [
+        ({"user": "ann"}, "ac"),
+        ({"user": "Ann"}, ""),
+        ({"user": ["bob", "cy"]}, "bc"),
+        ({"user": []}, ""),
+        ({"user": "x' OR 1=1 *"}, "d"),
+        ({"user": "ann", "held": False}, "c"),
+        ({"size": 9}, "b"),
+        ({"size": Between(9, 100)}, "ab"),
+        ({"size": Between()}, "abc"),
+        ({"at": T0 + 60}, "c"),
+        ({"at": Between(T0 + 0.5, None)}, "bc"),
+        ({"at": Between(None, T0 + 0.5)}, "a"),
+        ({"note": "memory out"}, "a"),
+        ({"note": "mem"}, ""),
+    ]:
+        assert "".join(sorted(ids(store.find(THINGS, where)))) == expected, where
+    assert ids(store.find(THINGS, {}, sort=["size"])) == list("bacd")
+    assert ids(store.find(THINGS, {}, sort=["-at"])) == list("cbad")
+    assert ids(store.find(THINGS, {}, sort=["held", "-size"], limit=2)) == list("cb")
+    assert ids(store.find(THINGS, {}, sort=["size"], limit=4)) == list("bacd")
+    with pytest.raises(ValueError, match="not a searchable field"):
+        list(store.find(THINGS, {"raw": "x"}))
+    store.delete_where(THINGS, {"user": "ann"})
+    assert sorted(ids(store.find(THINGS, {}))) == ["b", "d"]
+
+
+def test_minutes_merge_the_rows_of_one_level(store):
+    first, second, other = (["c", job, "0", "n1", task] for job, task in (("7", "0"), ("7", "1"), ("10", "0")))
+    rows = [
+        (first, T0, 2, {RSS: [1, 3], VM: [50]}),
+        (second, T0, 1, {RSS: [10]}),
+        (other, T0, 1, {RSS: [0.5]}),
+        (first, T0 + 60, 1, {VM: [60]}),
+    ]
+    next_week = batch(TASK_LEVEL, [(first, T0 + 3600, 1, {"task.cpu_cores": [1], RSS: [-4]})])
+    rollup = batch(JOB_LEVEL, [(["c", "7"], T0, 1, {RSS: [999]})])
+    assert store.put_statistics([next_week, batch(TASK_LEVEL, rows), rollup]) == []
+
+    assert minutes(store) == [(0, 4, 0.5, 10, 14.5, 12.5), (3600, 1, -4, -4, -4, -4)]
+    assert minutes(store, by=("task", "job"), time=(T0, T0 + 3600)) == [
+        (0, "0", "10", 1, 0.5, 0.5, 0.5, 0.5),
+        (0, "0", "7", 2, 1, 3, 4, 2),
+        (0, "1", "7", 1, 10, 10, 10, 10),
+    ]
+    assert minutes(store, where={"job": ["7", "8"], "task": ["1"]}) == [(0, 1, 10, 10, 10, 10)]
+    assert minutes(store, VM, time=(T0 + 1, None)) == [(60, 1, 60, 60, 60, 60)]
+    assert minutes(store, level=JOB_LEVEL) == [(0, 1, 999, 999, 999, 999)]
+    assert minutes(store, "task.read_bytes") == []
+    assert store.dimension_values("task", "job", {}) == ["10", "7"]
+    assert store.dimension_values("task", "job", {"task": ["0"]}, starting="1") == ["10"]
+
+
+def test_a_row_is_replaced_whole_and_never_by_a_lower_revision(store):
+    def put(revision, metrics, **fields):
+        store.put_statistics([batch(JOB_LEVEL, [(["c", "7"], T0, revision, metrics)], **fields)])
+        selection = MinuteSelection(RSS, JOB_LEVEL, {}, (), Between())
+        return [(row.statistic.sum, row.partial) for row in store.minutes(selection)]
+
+    assert put(2, {RSS: [1], VM: [1]}, partial=True) == [(1, True)]
+    assert put(1, {RSS: [2]}) == [(1, True)]
+    assert put(2, {RSS: [3]}) == [(3, False)]
+    assert minutes(store, VM, JOB_LEVEL) == []
+
+
+def test_parts_merge_and_can_be_deleted_and_loaded_again(store):
+    metric, level = "gpu.kernel_seconds", catalogue.FAMILIES["gpu"].dimensions
+
+    def chunk(workload, part, revision, seconds):
+        values = [workload if name == "workload" else "" for name in level]
+        return batch(level, [(values, T0, revision, {metric: seconds})], gauge=False, part=part)
+
+    store.put_statistics([chunk("a", "0", 2, [1, 2]), chunk("a", "1", 1, [4]), chunk("b", "0", 1, [8])])
+    assert minutes(store, metric, level, by=("workload",)) == [(0, "a", 3, 1, 4, 7, None), (0, "b", 1, 8, 8, 8, None)]
+    store.delete_statistics("gpu", {"workload": ["a"]})
+    store.put_statistics([chunk("a", "0", 1, [16])])
+    assert minutes(store, metric, level, by=("job",)) == [(0, "", 2, 8, 16, 24, None)]
+
+
+def test_an_open_family_takes_any_names(store, monkeypatch):
+    monkeypatch.setitem(catalogue.FAMILIES, "site", catalogue.Family("site", ("cluster",), {}, open_description="x"))
+    samples = {f"site.n{number}": [number] for number in range(1500)} | {"site.n1.count": [0.5]}
+    assert store.put_statistics([batch(["cluster"], [(["c"], T0, 1, samples)])]) == []
+    assert minutes(store, "site.n1499", ["cluster"]) == [(0, 1, 1499, 1499, 1499, 1499)]
+    assert minutes(store, "site.n1.count", ["cluster"]) == [(0, 1, 0.5, 0.5, 0.5, 0.5)]
+
+
+def test_periods_and_the_span_count_only_the_minutes_that_have_a_sample(store):
+    a, b = ("c", "a"), ("c", "b")
+    rows = [(a, T0 + 60, 1, {RSS: [1, 3]}), (a, T0 + 120, 1, {RSS: [6]}), (b, T0 + 660, 1, {RSS: [5]})]
+    rows += [(a, T0 + 900, 1, {RSS: [1]}), (b, T0 + 900, 1, {RSS: [2]}), (b, T0 + 960, 1, {RSS: [9]})]
+    rows += [(a, T0 + 7200, 1, {RSS: [4]}), (a, T0, 1, {VM: [1]}), (a, T0 + 9000, 1, {VM: [1]})]
+    store.put_statistics([batch(JOB_LEVEL, rows)])
+    selection = MinuteSelection(RSS, JOB_LEVEL, {}, (), Between(), 300)
+    assert [(row.minute - T0, *row.statistic) for row in store.minutes(selection)] == [
+        (0, 3, 1, 6, 10, (2 + 6) / 2),
+        (600, 1, 5, 5, 5, 5),
+        (900, 3, 1, 9, 12, (1 + 2 + 9) / 2),
+        (7200, 1, 4, 4, 4, 4),
+    ]
+    by_job = store.minutes(selection._replace(by=("job",), period=3600, time=Between(T0 + 120, T0 + 7200)))
+    assert [(*row.keys, *row.statistic) for row in by_job] == [("a", 2, 1, 6, 7, 7 / 2), ("b", 3, 2, 9, 16, 16 / 3)]
+    assert store.minute_span(selection) == (T0 + 60, T0 + 7200)
+    assert store.minute_span(selection._replace(where={"job": ["b"]})) == (T0 + 660, T0 + 960)
+    assert store.minute_span(selection._replace(where={"job": ["none"]})) is None
+
+
+@pytest.mark.parametrize("shared", [0, 1, 2, 3, 7, None])
+def test_lone_minutes_and_a_shared_one_each_come_once(store, shared):
+    rows = [(["c", "1"], T0 + 60 * n, 1, {RSS: [n]}) for n in range(8)]
+    rows += [(["c", "2"], T0 + 60 * n, 1, {RSS: [n]}) for n in range(8) if n == shared]
+    store.put_statistics([batch(JOB_LEVEL, rows)])
+    members = [2 if n == shared else 1 for n in range(8)]
+    assert minutes(store, level=JOB_LEVEL) == [(60 * n, k, n, n, k * n, k * n) for n, k in enumerate(members)]
+    assert minutes(store, level=JOB_LEVEL, by=("job",)) == [
+        (60 * n, job, 1, n, n, n, n) for n, k in enumerate(members) for job in "12"[:k]
+    ]
