@@ -7,26 +7,32 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
 
 from batchscope.consumers import retention
 from batchscope.consumers.graphite.sink import GraphiteSink
 from batchscope.consumers.influxdb.sink import InfluxSink
 from batchscope.consumers.store import StoreSink
+from batchscope.migration import progress
+from batchscope.migration.source import migrate
 from batchscope.processors import stages
-from batchscope.processors.minutes.fold import MinuteFold
-from batchscope.processors.minutes.state import MinuteState
+from batchscope.processors.stages import Stage
+from batchscope.producers import stored
 from batchscope.runtime import database
 from batchscope.runtime.lifecycle import retry_until_available
 from batchscope.runtime.pump import pump, report
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import catalogue, topics
+from batchscope.schemas import topics
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.stream import Fold, RawRecord, Record, SavedPosition, Sink, Source
+from batchscope.schemas.documents import Store
+from batchscope.schemas.errors import Unavailable
+from batchscope.schemas.job_facts import JobFacts
+from batchscope.schemas.stream import Idle, RawRecord, Record, SavedPosition, Sink, Source, TimedFold
 from batchscope.stores.sqlite.store import SqliteStore
 
 EXPIRE_EVERY_SECONDS = 600
 MAX_REFUSALS_KEPT = 10_000
+RETRY_SECONDS = 10
+LONGEST_COPY_SECONDS = 30
 
 
 def run(
@@ -47,18 +53,51 @@ def run(
         connection = stack.enter_context(closing(database.connect(settings.data / database.STORE_FILE)))
         sinks = [StoreSink(SqliteStore(connection), settings), *other_sinks]
         pipeline = Pipeline(connection, settings, sinks, retry)
-        pump(make_sources(pipeline.positions.get), pipeline, settings.publish_seconds)
+        migrations = [_migration(sink.store, pipeline, retry) for sink in sinks if isinstance(sink, StoreSink)]
+        pipeline.run([*migrations, *make_sources(pipeline.positions.get)])
         return list(pipeline.refused)
 
 
 def relay(settings: Settings, make_sources: Callable[[SavedPosition], Sequence[Source]], sinks: Sequence[Sink]) -> None:
-    """As `run`, with no data folder: results go to the sinks alone, and the folds' state ends with the process."""
+    """As `run`, for metrics alone and with no data folder: the folds' state ends with the process."""
     with ExitStack() as stack:
         for sink in sinks:
             stack.callback(sink.close)
+        needed = [stage for stage in stages.IN_ONE_PROCESS if topics.STATISTICS in stage.outputs]
         # An empty name gives a database in a temporary file.
-        pipeline = Pipeline(stack.enter_context(closing(sqlite3.connect(""))), settings, sinks, retry=False)
-        pump(make_sources(pipeline.positions.get), pipeline, settings.publish_seconds)
+        pipeline = Pipeline(stack.enter_context(closing(sqlite3.connect(""))), settings, sinks, False, needed)
+        pipeline.run(make_sources(pipeline.positions.get))
+
+
+def temporary_ledger(store: Store) -> Store:
+    """The ledger that migrating this store will give, for a reader that cannot write to it.
+
+    Raises Unavailable for a server that holds more than can be read while someone waits.
+    """
+    connection, settings = sqlite3.connect("", check_same_thread=False), Settings()
+    copy = SqliteStore(connection)
+    pipeline = Pipeline(connection, settings, [StoreSink(copy, settings)], retry=False)
+    deadline = math.inf if isinstance(store, SqliteStore) else time.monotonic() + LONGEST_COPY_SECONDS
+    for step in stored.EVERYTHING:
+        for item in step.read(store, ""):
+            if time.monotonic() > deadline:
+                cause = f"their jobs are not all in the ledger yet ({progress.of(store).records:,} records are)"
+                raise Unavailable(store.place, cause, "Wait for `consume elasticsearch` or `run`, which moves them.")
+            if isinstance(item, JobFacts):
+                pipeline.checkpoint([item], {})
+    pipeline.flush()
+    return copy
+
+
+def _migration(store: Store, pipeline: "Pipeline", retry: bool) -> Source:
+    while True:
+        try:
+            return (yield from migrate(store, stored.BEFORE_THE_LEDGER, settle=pipeline.flush))
+        except Unavailable:
+            if not retry:
+                raise
+        # The store's sink says that the server is down.
+        yield Idle(RETRY_SECONDS)
 
 
 def server_sinks(settings: Settings) -> list[Sink]:
@@ -76,50 +115,66 @@ def server_sinks(settings: Settings) -> list[Sink]:
 
 
 class Pipeline:
-    def __init__(self, connection: sqlite3.Connection, settings: Settings, sinks: Sequence[Sink], retry: bool) -> None:
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        settings: Settings,
+        sinks: Sequence[Sink],
+        retry: bool,
+        running: Sequence[Stage] = stages.IN_ONE_PROCESS,
+    ) -> None:
         self._connection = connection
-        self._horizon = settings.horizon_seconds
+        self._settings = settings
         self._sinks = sinks
         self._retry = retry
         self.positions = database.Positions(connection)
-        self._expiring = {s.input: s.fold(connection, settings) for s in (stages.POLLS, stages.WORKLOADS)}
-        # Minutes are kept as long as their results, so that a late file completes its roll-ups whenever it comes.
-        minutes = MinuteFold(connection, settings, logged=False)
-        self._folds: dict[topics.Topic, Fold[Any]] = {topics.SAMPLES: minutes, **self._expiring}
+        self._folds = {stage: stage.fold(connection, settings, False) for stage in running}
         self._expired_at = 0.0
-        self._retention_days = settings.retention_days
-        self._minutes_expired_at = -math.inf
+        self._results_expired_at = -math.inf
         self.refused: deque[DeadLetter] = deque(maxlen=MAX_REFUSALS_KEPT)
         connection.commit()
+
+    def run(self, sources: Sequence[Source]) -> None:
+        pump(sources, self, self._settings.publish_seconds)
+        self.flush()
 
     def checkpoint(self, records: Sequence[RawRecord | DeadLetter], positions: Mapping[str, str]) -> None:
         """State, results and positions are one transaction, committed once the other sinks have their share."""
         with self._connection:
-            flowing: list[Record] = [record for record in records if not isinstance(record, DeadLetter)]
-            results: list[Record] = []
-            for topic, fold in self._folds.items():
-                if inputs := [record for record in flowing if topics.of(record) is topic]:
-                    results += fold.apply(inputs).results
-            letters = [result for result in results if isinstance(result, DeadLetter)]
-            flowing += [result for result in results if not isinstance(result, DeadLetter)]
-            for sink in self._sinks:
-                letters += retry_until_available(partial(sink.write, flowing)) if self._retry else sink.write(flowing)
-            for letter in letters:
-                report(letter)
-            self.refused += [record for record in records if isinstance(record, DeadLetter)] + letters
+            self.refused += [record for record in records if isinstance(record, DeadLetter)]
+            given: list[Record] = [record for record in records if not isinstance(record, DeadLetter)]
+            self._write(given + stages.chain(self._folds, given))
             for key, value in positions.items():
                 self.positions.put(key, value)
-            if time.time() - self._expired_at > EXPIRE_EVERY_SECONDS:
-                self._expired_at = time.time()
-                for fold in self._expiring.values():
-                    fold.expire(self._expired_at - self._horizon)
-            self._expire_minutes()
+            self._expire()
 
-    def _expire_minutes(self) -> None:
-        """The state of a minute goes only once the store has dropped all its results."""
-        if self._retention_days is None or time.monotonic() - self._minutes_expired_at < retention.EVERY_SECONDS:
-            return
-        self._minutes_expired_at = time.monotonic()
-        sampled = [family.name for family in catalogue.FAMILIES.values() if family.sampled]
-        used = SqliteStore(self._connection).minutes_in_use(sampled)
-        MinuteState(self._connection).expire_unused(retention.expiry(self._retention_days).written_before, used)
+    def flush(self) -> None:
+        """Write what the folds hold back, without waiting for its time."""
+        with self._connection:
+            for fold in self._folds.values():
+                for folded in fold.flush() if isinstance(fold, TimedFold) else ():
+                    self._write(folded.results + stages.chain(self._folds, folded.results))
+                    self._connection.commit()
+
+    def _write(self, records: Sequence[Record]) -> None:
+        letters = [record for record in records if isinstance(record, DeadLetter)]
+        flowing = [record for record in records if not isinstance(record, DeadLetter)]
+        for sink in self._sinks:
+            letters += retry_until_available(partial(sink.write, flowing)) if self._retry else sink.write(flowing)
+        for letter in letters:
+            report(letter)
+        self.refused += letters
+
+    def _expire(self) -> None:
+        if time.time() - self._expired_at > EXPIRE_EVERY_SECONDS:
+            self._expired_at = time.time()
+            for stage, fold in self._folds.items():
+                if not stage.expire_with_results:
+                    fold.expire(self._expired_at - self._settings.horizon_seconds)
+        # Minutes and jobs are kept as long as their results, so that a late file completes them whenever it comes.
+        days = self._settings.retention_days
+        if days is not None and time.monotonic() - self._results_expired_at >= retention.EVERY_SECONDS:
+            self._results_expired_at = time.monotonic()
+            for stage in self._folds:
+                if stage.expire_with_results:
+                    stage.expire_with_results(self._connection, retention.expiry(days).written_before)

@@ -6,8 +6,8 @@ import time
 
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue.gpu import GPU
-from batchscope.schemas.collections import condor, slurm
-from batchscope.schemas.documents import Expiry, Store
+from batchscope.schemas.collections import condor, ledger, slurm
+from batchscope.schemas.documents import Collection, Expiry, Store, Where
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.slurm_jobs import UNFINISHED
 
@@ -18,7 +18,11 @@ AFTER_FAILURE_SECONDS = 300
 
 
 def expiry(retention_days: float) -> Expiry:
-    jobs = [(condor.HISTORY, ()), (condor.RUNS, ()), (slurm.JOBS, tuple(UNFINISHED))]
+    jobs: list[tuple[Collection, Where | None]] = [
+        *((collection, None) for collection in (condor.HISTORY, condor.RUNS, ledger.HOURS)),
+        (slurm.JOBS, {"status": list(UNFINISHED)}),
+        (ledger.LEDGER, {"open_until": ledger.FOR_EVER}),
+    ]
     # A workload's rows go with the workload, when it is removed.
     return Expiry(time.time() - retention_days * 86400, kept_family=GPU.name, jobs=jobs)
 

@@ -5,33 +5,35 @@ from collections.abc import Sequence
 from batchscope.consumers.condor.ads import AdSink
 from batchscope.consumers.condor.history import HistorySink
 from batchscope.consumers.gpu.workloads import WorkloadSink
+from batchscope.consumers.ledger import LedgerSink
 from batchscope.consumers.retention import Retention
-from batchscope.consumers.slurm.jobs import SlurmJobSink
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.catalogue.gpu import GPU
-from batchscope.schemas.collections import condor, gpu, slurm
+from batchscope.schemas.collections import condor, gpu, ledger, slurm
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Store
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record, Sink
+from batchscope.stores.sqlite.store import SqliteStore
 
-TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.WORKLOAD_RESULTS)
+TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.LEDGER, topics.JOB_HOURS, topics.WORKLOAD_RESULTS)
 COLLECTIONS = (
     *(condor.JOBS, condor.SLOTS, condor.HISTORY, condor.RUNS, condor.POLLS, condor.ATTRIBUTES),
     *(gpu.WORKLOADS, gpu.KERNELS, gpu.EVENTS, gpu.REMOVALS),
-    slurm.JOBS,
+    *(ledger.LEDGER, ledger.HOURS, ledger.MIGRATIONS, slurm.JOBS),
 )
 
 
 class StoreSink:
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._store = store
+        self.store = store
         self._retention = Retention(store, settings)
         self._document_sinks: list[Sink] = [
             AdSink(store, settings),
             HistorySink(store),
-            SlurmJobSink(store),
+            # Only a server has other readers, which may rely on that index.
+            LedgerSink(store, slurm_index=not isinstance(store, SqliteStore)),
             WorkloadSink(store, settings),
         ]
 
@@ -39,10 +41,10 @@ class StoreSink:
         self._retention.expire_if_due()
         # GPU rows are stored from their workload's results, where they are in order with its removal.
         batches = [record for record in records if isinstance(record, StatBatch) and record.family != GPU.name]
-        letters = self._store.put_statistics(batches) if batches else []
+        letters = self.store.put_statistics(batches) if batches else []
         return letters + [letter for sink in self._document_sinks for letter in sink.write(records)]
 
     def close(self) -> None:
         for sink in self._document_sinks:
             sink.close()
-        self._store.close()
+        self.store.close()

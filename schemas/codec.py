@@ -26,6 +26,8 @@ AVRO_FOLDER = Path(__file__).parent / "avro"
 FROZEN_FOLDER = AVRO_FOLDER / "frozen"
 MARKER = b"\xc3\x01"
 HEADER_BYTES = len(MARKER) + 8
+# The one byte that MessagePack never uses. The format's version follows it.
+PACKED_MARKER = b"\xc1"
 REGISTRY_MARKER = b"\0"
 REGISTRY_HEADER_BYTES = len(REGISTRY_MARKER) + 4
 
@@ -41,6 +43,8 @@ class Schema(NamedTuple):
 
 def encode(record: Record, schema_id: int | None = None) -> bytes:
     """With the id that a registry gave its schema, in Confluent's framing."""
+    if version := topics.of(record).packed_version:
+        return PACKED_MARKER + bytes([version]) + msgspec.msgpack.encode(record)
     schema = _current_schema(type(record))
     out = io.BytesIO()
     out.write(schema.header if schema_id is None else REGISTRY_MARKER + schema_id.to_bytes(4))
@@ -51,6 +55,8 @@ def encode(record: Record, schema_id: int | None = None) -> bytes:
 def decode(topic: topics.Topic, message: bytes | None, place: str, look_up: LookUp | None = None) -> Record:
     """The record in a message of this topic. Raises BadInput unless it is fit for the folds and sinks."""
     assert topic.record is not None
+    if topic.packed_version:
+        return _unpacked(topic, message or b"", place)
     fix = f"Have its producer write {_file_of(topic.record).name} in Avro's single-object encoding."
     message = message or b""
     stream = io.BytesIO(message)
@@ -88,6 +94,22 @@ def check(record: Record, place: str) -> None:
 def schema_text(topic: topics.Topic) -> str:
     assert topic.record is not None
     return _file_of(topic.record).read_text(encoding="utf-8")
+
+
+def _unpacked(topic: topics.Topic, message: bytes, place: str) -> Record:
+    assert topic.record is not None and topic.packed_version is not None
+    fix = "Let nothing but batchscope write to this topic."
+    if len(message) < 2 or not message.startswith(PACKED_MARKER):
+        raise BadInput(place, "the message does not start with batchscope's marker", fix)
+    if message[1] > topic.packed_version:
+        cause = f"the message has format {message[1]}, and this release reads up to {topic.packed_version}"
+        raise BadInput(place, cause, "Upgrade batchscope.")
+    try:
+        record: Record = msgspec.msgpack.decode(memoryview(message)[2:], type=topic.record)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInput(place, f"the message is cut short or garbled ({error})", fix) from error
+    check(record, place)
+    return record
 
 
 def _registered(schema_id: int, look_up: LookUp | None, place: str) -> Any:

@@ -14,6 +14,14 @@ from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic
 FieldType = Literal["keyword", "text", "long", "double", "boolean", "date", "stored"]
 
 
+class Spread(NamedTuple):
+    """Amounts that a document gathers evenly between the times in two of its fields."""
+
+    start: str
+    end: str
+    amounts: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Collection:
     """A kind of document: an index in Elasticsearch. Fields that are not declared are kept and not searchable.
@@ -26,6 +34,12 @@ class Collection:
     fields: Mapping[str, FieldType]
     # Objects whose keys are not known beforehand, with the one type of all their values.
     open_objects: Mapping[str, FieldType] = field(default_factory=dict)
+    # For a large collection, what it is searched and sorted by, where "-name" runs downward. SQLite then gives it a
+    # table of its own, in which no list is searched. Elasticsearch indexes every field anyway.
+    indexes: tuple[tuple[str, ...], ...] = ()
+    # The other fields that searches and sums use most, which SQLite so keeps outside the body.
+    columns: tuple[str, ...] = ()
+    spread: Spread | None = None
 
     def searchable_type(self, name: str) -> FieldType:
         kind = self.fields.get(name, "stored")
@@ -60,8 +74,27 @@ class Between(NamedTuple):
     end: float | None = None
 
 
-# By declared field: a value that it equals, a list of values of which it equals one, or a range.
-Where = Mapping[str, str | int | bool | list[str] | Between]
+# By declared field: a value that it equals, a list of values of which it equals one, a range, or None for no value.
+Where = Mapping[str, str | float | bool | list[str] | Between | None]
+
+
+class Sums(NamedTuple):
+    """Of the documents with these values of the keys, in one period."""
+
+    start: int
+    keys: tuple[str | None, ...]
+    # How many ended in the period.
+    ended: int
+    # An amount that none of the documents has is left out.
+    amounts: dict[str, float]
+
+
+class JobSpan(NamedTuple):
+    """The rows of one job id in one cluster. The span's edges are whole minutes."""
+
+    cluster: str
+    job: str
+    time: Between = Between()
 
 
 def level_name(dimensions: Iterable[str]) -> str:
@@ -78,6 +111,8 @@ class MinuteSelection(NamedTuple):
     time: Between
     # Minutes are merged into periods of this many seconds, counted from 1970. `total` is the mean of the minutes'.
     period: int = MINUTE
+    # Only the rows of these jobs. There may be any number, and those of one job must not overlap.
+    jobs: Sequence[JobSpan] | None = None
 
     def windows(self, first: int, last: int) -> Iterator["MinuteSelection"]:
         """From minute `first` to `last` in growing runs of whole periods, so that one page does not cost them all."""
@@ -101,12 +136,15 @@ class Expiry(NamedTuple):
 
     written_before: float
     kept_family: str
-    # Each with the values of `status` that keep a document.
-    jobs: Sequence[tuple[Collection, Sequence[str]]]
+    # Each with what keeps a document whatever its age, if anything does.
+    jobs: Sequence[tuple[Collection, Where | None]]
 
 
 class Store(Protocol):
     """Any method may raise Unavailable. Reads see the writes made through the same object."""
+
+    # The file or the server, for messages.
+    place: str
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[DeadLetter]:
         """Store the documents, and return those that were refused for good."""
@@ -126,6 +164,18 @@ class Store(Protocol):
         """Any number of documents, in bounded memory. `fields` narrows the bodies; "-name" sorts downward.
 
         Documents that lack a sort field come last.
+        """
+
+    def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
+        """Some documents of a collection of jobs, and the `after` of the next page. The last page is empty.
+
+        The first `after` is "". Unlike `find`, this holds nothing open between pages, and can go on in another process.
+        """
+
+    def sums(self, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]) -> Iterator[Sums]:
+        """The collection's spread amounts in each period between two edges, by period and then in no order.
+
+        Each document gives a period the share of its amounts that falls into it. The store does the adding.
         """
 
     def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
@@ -148,7 +198,12 @@ class Store(Protocol):
         """The first and the last minute that `minutes` would give, without reading those between."""
 
     def dimension_values(
-        self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
+        self,
+        family: str,
+        dimension: str,
+        where: Mapping[str, Sequence[str]],
+        starting: str = "",
+        jobs: Sequence[JobSpan] | None = None,
     ) -> list[str]:
         """The values that the dimension has in the family's rows and that start with this text, in order."""
 

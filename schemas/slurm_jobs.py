@@ -1,13 +1,14 @@
 """What Slurm says of its jobs. `avro/slurm_jobs.avsc` describes each field."""
 
+import re
+
 from msgspec import Struct, structs
 
 from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
 
 # A run in any other state is over.
 UNFINISHED = ("pending", "configuring", "running", "suspended", "stopped", "completing")
-# The state of a run that left the queue before its end was seen.
-VANISHED = "unknown"
+_INDICES = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 
 
 class SlurmJob(Struct, kw_only=True):
@@ -35,11 +36,6 @@ class SlurmJob(Struct, kw_only=True):
     exit_code: int | None = None
     exit_signal: int | None = None
 
-    @property
-    def identity(self) -> str:
-        """Of the run: requeueing renews the submit time. Saved output may lack it."""
-        return f"{self.id}#{self.submitted_at or self.started_at or 0}"
-
 
 class SlurmJobBatch(Struct):
     cluster: str
@@ -50,6 +46,12 @@ class SlurmJobBatch(Struct):
     @property
     def key(self) -> str:
         return self.cluster
+
+
+def elements(array_tasks: str | None) -> int:
+    """How many jobs a record stands for: 5 for "1-5%2", and 3 for "0-4:2"."""
+    spans = _INDICES.findall((array_tasks or "").partition("%")[0])
+    return sum(abs(int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in spans) or 1
 
 
 def fault(batch: SlurmJobBatch) -> str | None:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.history import HistoryBatch
+from batchscope.schemas.job import Job, JobHour
+from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.samples import SampleBatch
@@ -15,8 +17,8 @@ from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.workloads import WorkloadEvent, WorkloadResult
 
-RawRecord = SampleBatch | PollEvent | HistoryBatch | SlurmJobBatch | WorkloadEvent
-Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | FinishedJob | DeadLetter
+RawRecord = SampleBatch | PollEvent | HistoryBatch | SlurmJobBatch | WorkloadEvent | JobFacts
+Record = RawRecord | StatBatch | PoolPoints | WorkloadResult | Job | JobHour | FinishedJob | DeadLetter
 
 
 class Position(Struct):
@@ -67,6 +69,14 @@ class LoggedFold(Fold[Input], Protocol[Input]):
 
     def restore(self, changes: Sequence[bytes], logged_at: float) -> None:
         """Apply logged changes, whose results were delivered before them. They may repeat or be outdated."""
+
+
+@runtime_checkable
+class TimedFold(Fold[Input], Protocol[Input]):
+    """A fold that holds some results back for a while. An idle caller applies an empty batch about once a second."""
+
+    def flush(self) -> Iterator[Folded]:
+        """Give all that is held back, in parts, without waiting for its time."""
 
 
 class Sink(Protocol):

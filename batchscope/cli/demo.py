@@ -114,9 +114,10 @@ def _show_waste(store: "Store", cluster: str) -> str:
     from batchscope.query.jobs import listing as jobs
     from batchscope.query.jobs import report as job_report
     from batchscope.query.viewer import ADMIN
+    from batchscope.schemas.job import SCHEDULERS
 
     [job] = jobs.find(store, ADMIN, jobs.JobFilter(cluster=cluster, sort="waste", limit=1)).jobs
-    print(f"Its most wasteful job is {job.user}'s {job.title} ({jobs.SCHEDULERS[job.scheduler]} job {job.label}):")
+    print(f"Its most wasteful job is {job.user}'s {job.title} ({SCHEDULERS[job.scheduler]} job {job.label}):")
     for advice in job_report.report(store, ADMIN, job.job, cluster).advice:
         print(textwrap.fill(f"{advice.headline}. {advice.text}", 100, initial_indent="- ", subsequent_indent="  "))
         if advice.request:

@@ -10,9 +10,9 @@ import typer
 
 from batchscope.query import units
 from batchscope.query.jobs import views as job_views
-from batchscope.query.jobs.listing import JobSummary
 from batchscope.query.jobs.report import Report, Track
 from batchscope.query.jobs.views import length, moment
+from batchscope.schemas.job import Job
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
 _METER_WIDTH = 20
@@ -21,7 +21,7 @@ _PEAK_WIDTH = 24
 _LONGEST_NAME = 28
 
 
-def print_list(jobs: Sequence[JobSummary]) -> None:
+def print_list(jobs: Sequence[Job]) -> None:
     has_clusters = len({job.cluster for job in jobs}) > 1
     rows = [
         {
@@ -63,7 +63,7 @@ def print_report(report: Report) -> None:
             _paragraph(note, "  - ")
 
 
-def _figures(job: JobSummary) -> dict[str, str | None]:
+def _figures(job: Job) -> dict[str, str | None]:
     return {
         "ran for": length(job.wall_seconds) if job.started_at and job.wall_seconds is not None else None,
         "cores": None if job.request_cpus is None else f"{job.request_cpus:g}",

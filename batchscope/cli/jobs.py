@@ -15,8 +15,9 @@ from batchscope.query.viewer import ADMIN
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
-    from batchscope.query.jobs.listing import JobFilter, JobSummary
+    from batchscope.query.jobs.listing import JobFilter
     from batchscope.schemas.documents import Store
+    from batchscope.schemas.job import Job
 
 InCluster = Annotated[str | None, Option(metavar="NAME", help="Look in this cluster only.")]
 
@@ -59,6 +60,7 @@ def jobs(
     from msgspec import structs
 
     from batchscope.cli import job_text
+    from batchscope.query.jobs import ledger
     from batchscope.query.jobs.listing import JobFilter, find, sampled_ids
     from batchscope.stores.opening import open_store
 
@@ -80,6 +82,8 @@ def jobs(
             wanted = structs.replace(wanted, user=caller)
             _say(f"Jobs of {caller}. For others, give --user NAME or --all.")
         found, has_more = _first(store, wanted, limit)
+        for gap in ledger.gaps(store, cluster):
+            _say(gap)
         if not found and find(store, ADMIN, JobFilter(limit=1)).jobs:
             _say("No job matches. Try it with fewer filters.")
         elif not found:
@@ -98,6 +102,9 @@ def job(
     job_id: Annotated[str, Argument(metavar="ID", help="Such as 102, 103_0, 2.0 or 2.0@schedd.")],
     cluster: InCluster = None,
     run: Annotated[int | None, Option(metavar="N", help="Which run, from 0.  [default: the latest]")] = None,
+    submitted: Annotated[
+        str | None, Option(metavar="T", help="If the id was used again: the job that had been submitted by this time.")
+    ] = None,
     form: Annotated[ReportFormat, Option("--format", help="Text, or base units for programs.")] = ReportFormat.TEXT,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
@@ -112,9 +119,10 @@ def job(
     from batchscope.stores.opening import open_store
 
     settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
+    at = None if submitted is None else times.parse_time("--submitted", submitted)
     with closing(open_store(settings)) as store:
         try:
-            made = report(store, ADMIN, job_id, cluster, run)
+            made = report(store, ADMIN, job_id, cluster, run, at)
         except SeveralJobs as several:
             if form == ReportFormat.JSON:
                 raise
@@ -127,12 +135,12 @@ def job(
         job_text.print_report(made)
 
 
-def _first(store: "Store", wanted: "JobFilter", limit: int) -> tuple[list["JobSummary"], bool]:
+def _first(store: "Store", wanted: "JobFilter", limit: int) -> tuple[list["Job"], bool]:
     from msgspec import structs
 
     from batchscope.query.jobs.listing import MAX_LIMIT, find
 
-    found: list[JobSummary] = []
+    found: list[Job] = []
     after = None
     while True:
         page = find(store, ADMIN, structs.replace(wanted, limit=min(limit + 1 - len(found), MAX_LIMIT), after=after))
@@ -141,11 +149,13 @@ def _first(store: "Store", wanted: "JobFilter", limit: int) -> tuple[list["JobSu
             return found[:limit], len(found) > limit
 
 
-def _row(summary: "JobSummary") -> dict[str, object]:
+def _row(summary: "Job") -> dict[str, object]:
     from msgspec import structs
 
     fields = structs.asdict(summary).items()
-    return {name: times.iso(value) if name.endswith("_at") else value for name, value in fields if value is not None}
+    return {
+        name: times.iso(value) if name.endswith("_at") else value for name, value in fields if value not in (None, ())
+    }
 
 
 def _caller() -> str | None:

@@ -23,6 +23,7 @@ from batchscope.cli import (
     produce,
     query,
     refill,
+    repair,
     run,
     serve,
     setup,
@@ -38,6 +39,7 @@ app.command()(jobs.jobs)
 app.command()(jobs.job)
 app.command()(serve.serve)
 app.command()(setup.setup)
+app.command()(repair.repair)
 app.command()(fifemon.fifemon)
 app.command("fifemon-jobs")(fifemon.jobs)
 app.command("fifemon-slots")(fifemon.slots)

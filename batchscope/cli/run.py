@@ -1,15 +1,18 @@
 """`batchscope run`."""
 
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from batchscope.cli import gpu_import, options
 from batchscope.cli.serve import Port, serving
-from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.errors import NotFound, WrongUsage
+
+if TYPE_CHECKING:
+    from batchscope.runtime.settings import Settings
 
 
 def run(
@@ -78,7 +81,7 @@ def run(
         host=host,
         once=once,
     )
-    if not paths and (watch or not inputs.any_live):
+    if not paths and (watch or not (inputs.any_live or _awaits_migration(settings))):
         raise WrongUsage("run", "there is nothing to read", "Name files or --pool HOST, or try `batchscope demo`.")
     if inputs.goes_on or serve:
         options.answer_probes(settings)
@@ -88,3 +91,14 @@ def run(
         options.finish(inputs.goes_on or serve)
         if serve:
             lifecycle.stopping.wait()
+
+
+def _awaits_migration(settings: "Settings") -> bool:
+    from batchscope.migration import progress
+    from batchscope.stores.opening import open_store
+
+    try:
+        with closing(open_store(settings)) as store:
+            return not progress.of(store).done
+    except NotFound:
+        return False

@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from batchscope.query import counters, job_filters, visibility
+from batchscope.query import access, counters
+from batchscope.query.jobs import filters as job_filters
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue import Family, Metric
@@ -86,7 +87,7 @@ def dimension_values(
     selection = _select(store, metric, where, (dimension,), Between(), viewer)
     if selection is None:
         return []
-    return store.dimension_values(describe(metric)[0].name, selection.by[0], selection.where, starting)
+    return store.dimension_values(describe(metric)[0].name, selection.by[0], selection.where, starting, selection.jobs)
 
 
 def _select(
@@ -96,11 +97,13 @@ def _select(
     family, _ = describe(metric)
     asked = {name: [values] if isinstance(values, str) else list(values) for name, values in (where or {}).items()}
     if family.name == "counters" and {*asked, *by} - set(family.dimensions):
-        return counters.resolve(store, family, metric, visibility.checked(store, viewer, family, asked, by), by, span)
+        if not access.sees_whole(viewer, family, asked, by):
+            raise access.refusal(viewer, family)
+        return counters.resolve(store, family, metric, asked, by, span)
     facts = job_filters.facts_of(family)
     level = _coarsest_level(family, [*("job" if name in facts else name for name in asked), *by])
-    resolved = job_filters.resolve(store, family, visibility.checked(store, viewer, family, asked, by), span)
-    return None if resolved is None else MinuteSelection(metric, level, resolved, by, span)
+    selected = access.statistics(store, viewer, family, asked, by, span)
+    return None if selected is None else MinuteSelection(metric, level, selected.where, by, span, jobs=selected.jobs)
 
 
 def parse_where(place: str, pairs: Iterable[str], example: str) -> dict[str, list[str]]:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from batchscope.schemas.errors import BatchscopeError
 
-# Of every table that any module keeps in such a file. A change to a released one needs a migration here.
+# Of every table that any module keeps in such a file. A change to a released one needs a migration.
 FORMAT_VERSION = 1
+# The data folder's store has the job ledger since format 2, which a writer of format 1 would not keep up.
+STORE_FORMAT_VERSION = 2
 STORE_FILE = "batchscope.sqlite"
 DISK_FIX = "Check its permissions and the free space, or choose another folder with --data."
 
@@ -26,14 +28,15 @@ def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
             path.parent.mkdir(parents=True, exist_ok=True)
             database = sqlite3.connect(path, timeout=30, check_same_thread=False)
         version = database.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            cause = f"it has format {version}, and this release reads up to {FORMAT_VERSION}"
+        current = STORE_FORMAT_VERSION if path.name == STORE_FILE else FORMAT_VERSION
+        if version > current:
+            cause = f"it has format {version}, and this release reads up to {current}"
             raise BatchscopeError(path, cause, "Upgrade batchscope.")
         if not read_only:
             database.execute("PRAGMA journal_mode = WAL")
             # A power cut can then undo the last transactions, positions included, but cannot tear one.
             database.execute("PRAGMA synchronous = NORMAL")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            database.execute(f"PRAGMA user_version = {current}")
     except (OSError, sqlite3.Error) as error:
         raise BatchscopeError(path, f"cannot open it ({error})", DISK_FIX) from error
     return database

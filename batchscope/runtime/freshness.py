@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.catalogue import condor, gpu, history, host, queue, slurm
 from batchscope.schemas.history import HistoryBatch
+from batchscope.schemas.job import Job
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
@@ -47,6 +48,9 @@ def _dated(record: Record) -> tuple[str, int] | None:
             return "condor-history", max(ad.ended_at for ad in record.ads)
         case SlurmJobBatch():
             return "slurm-jobs", record.seen_at
+        # A consumer learns of Slurm's jobs from the ledger.
+        case Job(scheduler="slurm", seen_at=int(seen_at)):
+            return "slurm-jobs", seen_at
         case WorkloadEvent() | WorkloadResult():
             return "rocm", record.sent_us // 10**6
     return None

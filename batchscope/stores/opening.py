@@ -32,7 +32,7 @@ class _FileStore(SqliteStore):
 
     def __init__(self, path: Path) -> None:
         self._connection = database.connect(path, read_only=True)
-        super().__init__(self._connection)
+        super().__init__(self._connection, str(path.parent))
 
     def close(self) -> None:
         self._connection.close()

@@ -10,7 +10,7 @@ from batchscope.consumers.condor import documents
 from batchscope.consumers.condor.attributes import Places
 from batchscope.consumers.condor.inventory import Inventory
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.ads import JOBS, Chunk, JobAd, PollEvent, Section, SlotAd, is_whole
+from batchscope.schemas.ads import JOB_SETS, JOBS, Chunk, JobAd, PollEvent, Section, SlotAd, is_whole
 from batchscope.schemas.collections.condor import POLLS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import Document, Store
@@ -47,7 +47,9 @@ class AdSink:
             if event.chunk and (inventory := self._inventory_for(event, event.chunk.section)):
                 refused += self._put_changed(event, event.chunk, inventory)
             for section in event.manifest.sections if event.manifest else ():
-                if inventory := self._inventory_for(event, section.name):
+                if section.name == JOB_SETS:
+                    self._note_poll(event, JOB_SETS, writer="")
+                elif inventory := self._inventory_for(event, section.name):
                     self._delete_absent(event, section, inventory)
                 elif section.name in documents.BY_SECTION:
                     log.info(
@@ -75,10 +77,13 @@ class AdSink:
             self._inventorys[key] = self._load(event.cluster, section)
         inventory = self._inventorys[key]
         if inventory.poll != event.poll:
-            body = {"cluster": event.cluster, "section": section, "polled_at": event.polled_at, "writer": self._writer}
-            self._store.put(POLLS, [Document(key, event.polled_at, body)])
+            self._note_poll(event, section, self._writer)
             inventory.begin(event.poll)
         return inventory
+
+    def _note_poll(self, event: PollEvent, section: str, writer: str) -> None:
+        body = {"cluster": event.cluster, "section": section, "polled_at": event.polled_at, "writer": writer}
+        self._store.put(POLLS, [Document(documents.document_id(event.cluster, section), event.polled_at, body)])
 
     def _was_wiped(self, event: PollEvent, section: str, inventory: Inventory) -> bool:
         """Asked once a poll. Unchanged ads are not written, so nothing else would bring them back."""

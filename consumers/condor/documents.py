@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from batchscope.consumers.condor.attributes import by_type
-from batchscope.schemas import ad_json, usage
+from batchscope.processors.jobs import facts, figures
+from batchscope.processors.jobs.facts import text
+from batchscope.schemas import ad_json
 from batchscope.schemas.ads import JOBS, SLOTS, JobAd, SlotAd
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Collection
 from batchscope.schemas.history import HistoryAd
 
-# Lucene refuses a document that has a keyword of over 32,766 bytes.
-MAX_TEXT_LENGTH = 4000
 _UNIVERSES = {
     1: "standard",
     5: "vanilla",
@@ -74,9 +74,9 @@ def ended_fields(ad: HistoryAd) -> dict[str, Any]:
         "cpu_seconds": ad.cpu_seconds,
         "peak_memory_bytes": ad.memory_bytes,
         "peak_disk_bytes": ad.disk_bytes,
-        "slot": _text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
+        "slot": text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
     }
-    own |= usage.of_condor(ad)
+    own |= figures.derived(facts.of_history("", ad))
     # The JSON is passed on as it is, unless a line break in it would split a bulk request's line.
     whole = attributes if "\n" in ad.classad else msgspec.Raw(ad.classad)
     return _body(ad, own, attributes, whole)
@@ -95,20 +95,12 @@ def _queued_fields(job: JobAd, attributes: dict[str, Any]) -> dict[str, Any]:
         "status": job.status_name,
         "status_since": job.status_since,
         "hold_code": job.hold_code,
-        "slot": _text(attributes.get("RemoteHost")),
+        "slot": text(attributes.get("RemoteHost")),
     }
-    # Until a job runs, its ad holds zeros and guesses.
     if job.started_at is not None:
-        first_start = attributes.get("JobStartDate")
-        if job.cpu_user_seconds is not None:
-            own["cpu_seconds"] = job.cpu_user_seconds + (job.cpu_system_seconds or 0)
-        own |= {"peak_memory_bytes": job.memory_bytes or None, "peak_disk_bytes": job.disk_bytes}
-        own |= usage.derive(
-            submitted_at=job.submitted_at,
-            started_at=first_start if type(first_start) is int and 0 < first_start < job.started_at else job.started_at,
-            peak_memory_bytes=job.memory_bytes or None,
-            request_memory_bytes=job.request_memory_bytes,
-        )
+        fact = facts.of_queue("", job, attributes.get("JobStartDate"))
+        own |= {"cpu_seconds": fact.cpu_seconds, "peak_memory_bytes": fact.peak_memory_bytes}
+        own |= {"peak_disk_bytes": job.disk_bytes, **figures.derived(fact)}
     return _job_fields(job, attributes) | own
 
 
@@ -125,9 +117,9 @@ def _job_fields(job: JobAd | HistoryAd, attributes: dict[str, Any]) -> dict[str,
         "request_gpus": job.request_gpus,
         "request_memory_bytes": job.request_memory_bytes,
         "request_disk_bytes": job.request_disk_bytes,
-        "command": _text(attributes.get("Cmd")),
-        "hold_reason": _text(attributes.get("HoldReason")),
-        "remove_reason": _text(attributes.get("RemoveReason")),
+        "command": text(attributes.get("Cmd")),
+        "hold_reason": text(attributes.get("HoldReason")),
+        "remove_reason": text(attributes.get("RemoveReason")),
     }
 
 
@@ -143,7 +135,3 @@ def _slot_fields(slot: SlotAd) -> dict[str, Any]:
         "memory_bytes": slot.memory_bytes,
         "disk_bytes": slot.disk_bytes,
     }
-
-
-def _text(value: object) -> str | None:
-    return value[:MAX_TEXT_LENGTH] if isinstance(value, str) else None

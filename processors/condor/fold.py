@@ -9,11 +9,13 @@ import msgspec
 from batchscope.processors.condor import figures, metrics, series_limit, state, tally
 from batchscope.processors.condor.report import Published, report
 from batchscope.processors.condor.state import Change, Finished, Newest, State, Tallied
+from batchscope.processors.jobs import facts
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import ads
 from batchscope.schemas.ads import Manifest, PollEvent, Section
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput
+from batchscope.schemas.job_facts import JobFacts, QueueEnd
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.stream import Folded, Record
 
@@ -48,6 +50,7 @@ class PollFold:
         elif chunk := event.chunk:
             packed = state.pack(tally.of_chunk(chunk))
             yield Tallied(event.cluster, event.poll, chunk.section, chunk.daemon, chunk.index, packed)
+            yield from facts.of_poll(event.cluster, chunk.jobs, event.polled_at)
         elif event.manifest:
             yield from self._finish(event, event.manifest)
             # Last, so that a changelog that is cut short still holds the tallies to finish with.
@@ -72,6 +75,9 @@ class PollFold:
         for section in manifest.sections:
             whole = [r.daemon for r in section.replies if r.failure is None and (section.name, r.daemon) not in short]
             yield from self._publish(event, manifest, section, whole)
+            if section.name == ads.JOBS and section.failure is None:
+                silent = [reply.daemon for reply in section.replies if reply.daemon not in whole]
+                yield JobFacts(event.cluster, queue_end=QueueEnd("htcondor", event.polled_at, silent))
         if (duration := manifest.duration_seconds) is not None:
             cluster, polled_at = event.cluster, event.polled_at
             yield from figures.batches({("poll.duration_seconds",): duration}, cluster, polled_at, partial=False)

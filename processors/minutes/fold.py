@@ -6,6 +6,7 @@ are final. With Kafka each partition has a fold of its own, so they are partial,
 
 import sqlite3
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,15 +16,17 @@ import numpy as np
 
 from batchscope.processors.minutes import cells as arithmetic
 from batchscope.processors.minutes import frame as frames
-from batchscope.processors.minutes import packing
+from batchscope.processors.minutes import job_minutes, packing
 from batchscope.processors.minutes.frame import CELL_PLANES, ROW_PLANES, Entities, Frame
 from batchscope.processors.minutes.state import MinuteState
 from batchscope.runtime import telemetry
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import catalogue
+from batchscope.schemas.catalogue.slurm import TASK
 from batchscope.schemas.samples import SampleBatch, Series
-from batchscope.schemas.statistics import StatBatch
-from batchscope.schemas.stream import Folded
+from batchscope.schemas.statistics import StatBatch, take
+from batchscope.schemas.stream import Folded, Record
+from batchscope.stores.sqlite.store import SqliteStore
 
 
 class MinuteFold:
@@ -46,8 +49,11 @@ class MinuteFold:
             stored = self._state.load(entities, CELL_PLANES, samples.entity, samples.minute)
             # A cell that only repeats touched goes out too: the output of its first time may have been lost.
             cells = arithmetic.with_samples(stored, samples)
-            for level, rows in self._replace(entities, stored, cells, now):
+            touched = self._replace(entities, stored, cells, now)
+            for level, rows in touched:
                 folded.results += packing.to_batches(rows, level)
+            if family == TASK.name:
+                folded.results += job_minutes.facts(self._state, *touched[0])
             if self._logged:
                 folded.changes += packing.to_changes(cells, entities)
         return folded
@@ -87,6 +93,22 @@ class MinuteFold:
             self._state.save(level, ROW_PLANES, rollups, now)
             touched.append((level, frames.in_minutes_of(rollups, moved)))
         return touched
+
+
+def partials(result: Record, partition: int, partitions: int) -> list[tuple[Record, int]] | None:
+    """A roll-up as this partition's share, in pieces for the partitions where all the shares of an entity meet."""
+    if not (isinstance(result, StatBatch) and result.is_rollup):
+        return None
+    batch = msgspec.structs.replace(result, part=str(partition))
+    # CRC-32, as for a message's key. State lives with its partition, so this must never change.
+    homes = np.array([zlib.crc32("/".join(values).encode()) % partitions for values in batch.entities])
+    return [(take(batch, np.flatnonzero(homes[batch.entity] == home)), home) for home in np.unique(homes).tolist()]
+
+
+def expire_unused(database: sqlite3.Connection, before: float) -> None:
+    """In `run`, the state of a minute goes only once the store has dropped all its results."""
+    sampled = [family.name for family in catalogue.FAMILIES.values() if family.sampled]
+    MinuteState(database).expire_unused(before, SqliteStore(database).minutes_in_use(sampled))
 
 
 class RollupFold:

@@ -50,6 +50,27 @@ class MinuteState:
         found = [self._unpack(layout, strips, planes) for layout, strips in by_layout.items()]
         return frames.concat([frames.empty(planes), *found])
 
+    def siblings(self, entities: Entities, entity: Integers, minute: Integers) -> tuple[Integers, Integers]:
+        """The entities that differ from these in their last dimension alone, with the start of each of their strips.
+
+        Only strips in the same spans are looked for. New entities are numbered on the way.
+        """
+        start = minute - minute % SPAN
+        distinct = frames.run_starts(entity, start)
+        level = (entities.family, ",".join(entities.dimensions))
+        stems = [msgspec.json.encode((*level, *values[:-1]))[:-1] + b"," for values in entities.values]
+        numbers = {name: number for number, name in enumerate(_names(entities))}
+        wanted = zip(start[distinct].tolist(), entity[distinct].tolist(), strict=True)
+        query = "SELECT entity FROM minute_strips WHERE start = ? AND entity > ? AND entity < ?"
+        found = []
+        for strip_start, stem in {(strip_start, stems[number]) for strip_start, number in wanted}:
+            for (name,) in self._database.execute(query, (strip_start, stem, stem + b"\xff")):
+                if name not in numbers:
+                    numbers[name] = entities.number(tuple(msgspec.json.decode(name)[len(level) :]))
+                found.append((numbers[name], strip_start))
+        pairs = np.array(found, dtype=np.int64).reshape(-1, 2)
+        return pairs[:, 0], pairs[:, 1]
+
     def _unpack(self, layout: int, strips: list[tuple[int, bytes]], planes: Sequence[str]) -> Frame:
         metrics = (
             self._database.execute("SELECT metrics FROM minute_layouts WHERE id = ?", (layout,)).fetchone()[0].split()

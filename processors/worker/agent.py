@@ -11,7 +11,6 @@ from typing import Any
 from faust import App
 from faust.types import TP
 
-from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.processors.worker.fetching import Bundle
 from batchscope.processors.worker.shard import Connections, Shard
@@ -23,7 +22,6 @@ MAX_WAITING_BYTES = 16 * 2**20
 MAX_WAITING_MESSAGES = 50_000
 # Faust's default of 4,096 would hold gigabytes of large messages.
 QUEUE_BUNDLES = 128
-# Only open minutes are worth gathering for long. The later stages add their wait to that one.
 SHORT_WAIT_SECONDS = 1.0
 # A partition that has messages and for this long gets none from Faust is read directly.
 SILENCE_SECONDS = 5.0
@@ -40,7 +38,7 @@ class StageAgent:
         self._connections = connections
         self._topic = stage.input.full_name(connections.settings.prefix)
         publish_seconds = connections.settings.publish_seconds
-        self.interval = publish_seconds if stage is stages.MINUTES else min(publish_seconds, SHORT_WAIT_SECONDS)
+        self.interval = publish_seconds if stage.gathers else min(publish_seconds, SHORT_WAIT_SECONDS)
         self._shards: dict[int, Shard] = {}
         self._owned: set[int] = set()
         self._committed: dict[int, int] = {}
@@ -89,7 +87,8 @@ class StageAgent:
                 return
             try:
                 ends = self._overdue_ends(heard=waiting.keys())
-                for partition in sorted(self._owned & (waiting.keys() | ends.keys())):
+                busy = self._owned if self._stage.timed else self._owned & (waiting.keys() | ends.keys())
+                for partition in sorted(busy):
                     work = partial(self._process, partition, waiting[partition], ends.get(partition, 0))
                     with health.working_for(self.loop):
                         await asyncio.to_thread(retry_until_available, work)

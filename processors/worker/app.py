@@ -20,16 +20,11 @@ from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError, Unavailable
 
 log = logging.getLogger(__name__)
 
 GROUP = "process"
-RESULTS = (
-    *(topics.STATISTICS, topics.POOL_POINTS, topics.WORKLOAD_RESULTS, topics.JOBS),
-    *(topics.DEAD_LETTERS, topics.PARTIALS),
-)
 WATCH_SECONDS = 0.2
 # After some failed rebalances Faust neither rejoins nor exits.
 MAX_REBALANCE_SECONDS = 600
@@ -38,9 +33,7 @@ MAX_STOP_SECONDS = 15
 
 def run(settings: Settings) -> None:
     """Until the process is told to stop."""
-    changelogs = [stage.changelog for stage in stages.ALL if stage.changelog]
-    read = [*(stage.input for stage in stages.ALL), *changelogs]
-    needs = admin.Needs(read, [*changelogs, *RESULTS], GROUP)
+    needs = admin.Needs(stages.READS, stages.WRITES, GROUP)
     layout = retry_until_available(lambda: admin.ensure_topics(settings, needs))
     _check_partitions(settings, layout)
     with folder_lock(settings.data / "worker", "another `batchscope process`"):

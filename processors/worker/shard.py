@@ -5,9 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-import numpy as np
-
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.runtime import database, freshness, health, telemetry
@@ -18,9 +15,7 @@ from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import statistics, topics
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import LoggedFold, Record
 
 EXPIRE_EVERY_SECONDS = 600
@@ -58,7 +53,8 @@ class Shard:
 
         self._database = database.connect(cache_folder(stage, connections) / f"{partition}.sqlite")
         self._positions = database.Positions(self._database)
-        self._fold = stage.fold(self._database, settings)
+        self._fold = stage.fold(self._database, settings, True)
+        self._sharing = [later for later in stages.ALL if later.shares and later.input in stage.outputs]
         self._database.commit()
         self._caught_up = False
         self._expired_at = 0.0
@@ -73,6 +69,8 @@ class Shard:
                 self._checkpoint(batch)
                 health.progress()
             self.next_offset = max(self.next_offset, end)
+            if self._stage.timed and not messages:
+                self._checkpoint([])
         except BaseException:
             self._database.rollback()
             self._caught_up = False
@@ -95,14 +93,16 @@ class Shard:
         # 3. Then the changes, so that restored state never holds anything whose results were lost.
         for change in folded.changes:
             self._publisher.send_bytes(self._state_topic, change, None, self._partition)
-        self._note_state_offset(self._publisher.confirm(), messages[-1].offset + 1)
+        next_offset = messages[-1].offset + 1 if messages else self.next_offset
+        if messages or folded.changes:
+            self._note_state_offset(self._publisher.confirm(), next_offset)
         # 4. Only now the local cache, which is thus never ahead of Kafka.
         if time.time() - self._expired_at > EXPIRE_EVERY_SECONDS:
             self._expired_at = time.time()
             self._fold.expire(self._expired_at - self._settings.horizon_seconds)
         self._database.commit()
         # 5. The worker commits this.
-        self.next_offset = messages[-1].offset + 1
+        self.next_offset = next_offset
 
     def _without_gaps(self, messages: Sequence[Message], end: int) -> Iterator[Sequence[Message]]:
         """Faust can drop fetched messages around a rebalance. Offsets show that, and they are fetched again here."""
@@ -159,15 +159,10 @@ class Shard:
     def _send(self, result: Record) -> None:
         if isinstance(result, DeadLetter):
             report(result)
-        if self._stage is stages.MINUTES and isinstance(result, StatBatch) and result.is_rollup:
-            self._send_partial(msgspec.structs.replace(result, part=str(self._partition)))
-        else:
-            self._publisher.send(result, self._partition)
-
-    def _send_partial(self, batch: StatBatch) -> None:
-        """All partitions' shares of a roll-up must meet in one place."""
-        count = self._layout.partitions[topics.PARTIALS]
-        homes = np.array([client.partition_for("/".join(values).encode(), count) for values in batch.entities])
-        for home in np.unique(homes).tolist():
-            share = statistics.take(batch, np.flatnonzero(homes[batch.entity] == home))
-            self._publisher.send(share, home, topics.PARTIALS)
+        for later in self._sharing:
+            assert later.shares
+            if pieces := later.shares(result, self._partition, self._layout.partitions[later.input]):
+                for piece, partition in pieces:
+                    self._publisher.send(piece, partition, later.input)
+                return
+        self._publisher.send(result, self._partition)

@@ -52,6 +52,7 @@ SLOTS = Collection(
 )
 
 # For each cluster and section, the newest poll that has reached JOBS or SLOTS, and which sink wrote it.
+# A poll with `whole_ads = false` is noted too, so that lists can say that its jobs are missing.
 POLLS = Collection(
     "condor-polls", {"cluster": "keyword", "section": "keyword", "polled_at": "date", "writer": "keyword"}
 )

@@ -26,7 +26,7 @@ FIELDS: dict[str, FieldType] = {
     "cpu_seconds": "double",
     "peak_memory_bytes": "double",
     "peak_disk_bytes": "double",
-    # `usage.derive` gives the rest.
+    # `processors/jobs/figures.py` gives the rest.
     "queue_wait_seconds": "double",
     "core_hours": "double",
     "gpu_hours": "double",

@@ -11,6 +11,7 @@ from batchscope.processors.gpu.fold import WorkloadFold
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.workloads import WorkloadResult
+from batchscope.schemas.job_facts import JobFacts
 from tests.support.condor import new_fold, only, poll_of, rows_in
 from tests.support.rocm import events_of, write_workload
 
@@ -32,7 +33,8 @@ def test_a_poll_counts_each_job_once(schedds, data):
     fold = new_fold()
     # A manifest follows its chunks on one partition. After it, anything may come again.
     events = [*delivered(data, chunks), manifest, *delivered(data, [*chunks, manifest])]
-    outputs = [results for event in events if (results := fold.apply([event]).results)]
+    applied = ([each for each in fold.apply([event]).results if not isinstance(each, JobFacts)] for event in events)
+    outputs = list(filter(None, applied))
     assert outputs
     for results in outputs:
         assert not only(DeadLetter, results)

@@ -20,11 +20,12 @@ def flow(records):
     """The folds' results and the sink's refusals. Raises if a stage is given, or gives, what it cannot take."""
     settings = Settings()
     records = list(map(_carried, records))
-    results = []
     with closing(sqlite3.connect(":memory:")) as database:
-        for stage in stages.ALL:
-            if inputs := [record for record in records if topics.of(record) is stage.input]:
-                results += map(_carried, stage.fold(database, settings).apply(inputs).results)
+        folds = {stage: stage.fold(database, settings, True) for stage in stages.IN_ONE_PROCESS}
+        results = stages.chain(folds, records)
+        for fold in (fold for stage, fold in folds.items() if stage.timed):
+            results += [result for folded in fold.flush() for result in folded.results]
+        results = list(map(_carried, results))
         letters = StoreSink(SqliteStore(database), settings).write(records + results)
     for record in records + results:
         if isinstance(record, StatBatch):

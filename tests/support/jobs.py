@@ -1,42 +1,51 @@
 """Jobs with known loads, put straight into a store."""
 
+import json
 from contextlib import closing
 
-from batchscope.consumers.slurm.jobs import SlurmJobSink
+from batchscope.processors.jobs import facts
+from batchscope.producers import stored
 from batchscope.runtime import database
-from batchscope.schemas import usage
-from batchscope.schemas.collections import condor
-from batchscope.schemas.documents import Document
+from batchscope.schemas.ads import JobAd
+from batchscope.schemas.history import HistoryAd, HistoryBatch
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from batchscope.stores.sqlite.store import SqliteStore
+from tests.support.ledger import feed
 from tests.support.stores import T0, TASK_LEVEL, batch
 
 GIB = 2**30
 AWKWARD_NAME = "=<b>fold</b>\x1b[2J"
+_CONDOR = {"user": "ben", "submitted_at": T0 - 60, "request_cpus": 4, "request_memory_bytes": 8 * GIB}
 
 
 def slurm_job(store, job="7", *, cluster="alpha", start=T0, minutes=60, state="completed", **fields):
     ended = None if state == "running" else start + minutes * 60
     usual = {"user": "ana", "nodes": "n1", "cpus": 8, "memory_bytes": 16 * GIB, "submitted_at": start - 60}
     record = SlurmJob(id=job, state=state, started_at=start, ended_at=ended, **(usual | fields))
-    assert SlurmJobSink(store).write([SlurmJobBatch(cluster, start + minutes * 60, [record])]) == []
+    feed(store, [SlurmJobBatch(cluster, start + minutes * 60, [record])])
 
 
-def condor_job(store, job="2.0@s", *, collection=condor.HISTORY, start=T0, minutes=60, lost=False, **fields):
-    body = {"cluster": "alpha", "scheduler": "htcondor", "job": job, "user": "ben", "status": "completed"}
-    body |= {"submitted_at": T0 - 60, "started_at": start, "request_cpus": 4, "request_memory_bytes": 8 * GIB}
-    if collection is not condor.JOBS:
-        body |= {"ended_at": start + minutes * 60, "wall_seconds": minutes * 60}
-    body |= fields
-    body |= usage.derive(
-        cores=body["request_cpus"],
-        badput_seconds=minutes * 60 if lost else None,
-        **{
-            name: body.get(name)
-            for name in ("wall_seconds", "cpu_seconds", "peak_memory_bytes", "request_memory_bytes")
-        },
+def condor_job(store, job="2.0@s", *, start=T0, minutes=60, lost=False, command=None, **fields):
+    """One that has ended or, with `run`, one of its runs."""
+    usual = {**_CONDOR, "status": "completed", "started_at": start, "cores": 4, "wall_seconds": minutes * 60}
+    usual |= {"ended_at": start + minutes * 60, "badput_seconds": minutes * 60 if lost else None}
+    ad = HistoryAd(id=job, classad=json.dumps({"Cmd": command}), **(usual | fields))
+    feed(store, [HistoryBatch("alpha", "s", [ad])])
+
+
+def queued_condor_job(store, job="2.0@s", *, status, polled_at=T0, hold_reason=None, **fields):
+    number = {"idle": 1, "running": 2, "held": 5}[status]
+    classad = json.dumps({"HoldReason": hold_reason})
+    ad = JobAd(
+        id=job, reported_at=polled_at, status=number, classad=classad, **({**_CONDOR, "started_at": T0} | fields)
     )
-    assert store.put(collection, [Document(f"{body['cluster']}/{job}#{body.get('run')}", 1, body)]) == []
+    feed(store, facts.of_poll("alpha", [ad], polled_at))
+
+
+def measure(store):
+    """Give the ledger what the store's statistics say of each job."""
+    [step] = [step for step in stored.EVERYTHING if step.name == "statistics"]
+    feed(store, list(step.read(store, "")))
 
 
 def load(store, tasks, job="7", *, cluster="alpha", start=T0, minutes=60, step="0", gpu_percent=None):
@@ -55,6 +64,7 @@ def load(store, tasks, job="7", *, cluster="alpha", start=T0, minutes=60, step="
     whole = metrics(sum(task[1] for task in tasks), sum(task[2] for task in tasks))
     rolled_up = [((cluster, job), at, 1, whole) for at in moments]
     store.put_statistics([batch(TASK_LEVEL, own), batch(["cluster", "job"], rolled_up)])
+    measure(store)
 
 
 def small_site(folder):

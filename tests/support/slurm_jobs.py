@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from batchscope.consumers.slurm.jobs import SlurmJobSink
 from batchscope.producers.slurm.jobs import files
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import codec, topics
 from batchscope.schemas.collections.slurm import JOBS
 from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from tests.support.condor import only
+from tests.support.ledger import feed
 
 LISTINGS = Path(__file__).parents[1] / "data/slurm-jobs"
 MIB = 2**20
@@ -33,8 +32,7 @@ def counts_in(items, metric, *by):
 
 
 def stored(store, *listings):
-    """The documents by job and run, after each listing has gone through Avro and into the store."""
+    """The documents of the `slurm-jobs` index by job and run, after each listing has gone through the ledger."""
     for items in listings:
-        batches = [codec.decode(topics.SLURM_JOBS, codec.encode(batch), "") for batch in only(SlurmJobBatch, items)]
-        assert SlurmJobSink(store).write(batches) == []
+        feed(store, items)
     return {(body["job"], body["run"]): body for _, _, body in store.find(JOBS, {})}

@@ -7,15 +7,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from batchscope.query.jobs.listing import JobSummary
+from batchscope.processors.jobs.figures import COVERAGE
 from batchscope.query.jobs.samples import Kernels, Samples, Task
 from batchscope.query.units import human
+from batchscope.schemas.job import Job
 from batchscope.schemas.statistics import MINUTE
 
 # Starting up dominates anything shorter.
 SHORTEST_SECONDS = 600
-# The share of a run that samples or a GPU profile must cover to speak for it.
-COVERAGE = 0.8
 LOW_USE = 0.5
 NEARLY_FULL = 0.9
 IDLE_GPU = 0.15
@@ -36,10 +35,10 @@ class Advice(Struct):
 
 class Evidence(NamedTuple):
     # With the gaps in its usage filled from the samples, if they are whole.
-    run: JobSummary
+    run: Job
     # The job as a whole, and each of its runs.
-    job: JobSummary
-    runs: Sequence[JobSummary]
+    job: Job
+    runs: Sequence[Job]
     node_count: int | None
     # None unless they cover the run.
     samples: Samples | None
@@ -178,7 +177,7 @@ def _total_words(peak: float, limit: float, nodes: int) -> str:
     return f"Its {nodes} nodes together peaked at {human(peak, 'bytes')}, and each had {human(limit, 'bytes')}."
 
 
-def _memory_request(run: JobSummary, size: float) -> str:
+def _memory_request(run: Job, size: float) -> str:
     amount = f"{math.ceil(size / GIB)}G" if size > 2 * GIB else f"{math.ceil(size / MIB / 128) * 128}M"
     return f"request_memory = {amount}B" if run.scheduler == "htcondor" else f"#SBATCH --mem={amount}"
 

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
+from batchscope.processors.jobs.figures import shortfall
+from batchscope.query import access
 from batchscope.query.gpu import workloads
 from batchscope.query.jobs import advice
 from batchscope.query.jobs import runs as job_runs
 from batchscope.query.jobs import samples as job_samples
-from batchscope.query.jobs.advice import COVERAGE, SHORTEST_SECONDS, Advice, Evidence
-from batchscope.query.jobs.listing import SCHEDULERS, JobSummary
+from batchscope.query.jobs.advice import SHORTEST_SECONDS, Advice, Evidence
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.query.jobs.samples import GpuProfile, Kernels, Minutes, Samples, Task, Window
+from batchscope.query.times import iso
 from batchscope.query.viewer import Viewer
-from batchscope.schemas import usage
 from batchscope.schemas.documents import Between, Store
+from batchscope.schemas.job import SCHEDULERS, Job, nodes_of
 from batchscope.schemas.statistics import MINUTE
 
 __all__ = ["Report", "SeveralJobs", "Track", "UnknownJob", "report"]
@@ -35,12 +37,12 @@ class Track(Struct):
 
 class Report(Struct, kw_only=True):
     # The job as a whole: its latest record.
-    job: JobSummary
+    job: Job
     has_record: bool
     # Each run that is known, the first one first, if there are several.
-    runs: list[JobSummary]
+    runs: list[Job]
     # The run that the rest describes. The fields named in `from_samples` are not the scheduler's.
-    run: JobSummary
+    run: Job
     from_samples: list[str]
     # The timeline's edges, on whole minutes. None if there are no tracks.
     start: int | None
@@ -53,25 +55,32 @@ class Report(Struct, kw_only=True):
     notes: list[str]
 
 
-def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, run: int | None = None) -> Report:
-    """Of the latest run, unless one is named. Raises UnknownJob, also for another person's job, or SeveralJobs."""
-    found = job_runs.look_up(store, viewer, job.strip(), cluster)
+def report(
+    store: Store,
+    viewer: Viewer,
+    job: str,
+    cluster: str | None = None,
+    run: int | None = None,
+    submitted: float | None = None,
+) -> Report:
+    """Of the last job with this id and its latest run, unless others are named.
+
+    Raises UnknownJob, also for another person's job, or SeveralJobs.
+    """
+    found = job_runs.look_up(store, viewer, job.strip(), cluster, submitted)
     shown = job_runs.choose(found, run)
-    window = job_runs.window(found, shown)
+    runs = found.runs if len(found.runs) > 1 else []
+    window = job_runs.window(shown)
     samples = job_samples.of_tasks(store, shown.cluster, shown.job, window)
-    nodes = job_runs.nodes_of(shown)
-    all_versions = _workloads(store, shown, window if found.runs else Window(Between()))
-    versions = [version for version in all_versions if viewer.is_admin or version.team in viewer.teams]
+    nodes = nodes_of(shown)
+    all_versions = _workloads(store, shown, window if runs or found.namesakes else Window(Between()))
+    versions = [version for version in all_versions if access.sees_team(viewer, version.team)]
     kernels = job_samples.kernel_time(store, versions, window)
 
     tracks = list(_own_tracks(shown, samples, kernels))
     if not samples.cores and (node_cpu := job_samples.node_cpu(store, shown.cluster, shown.job, window)):
         tracks.append(Track("node_cpu", "Node CPU", "percent", node_cpu, whole_nodes=True))
     sampled = [minute for track in tracks for minute in track.minutes]
-    if shown.started_at and shown.ended_at is None and shown.status == "running" and samples.memory:
-        shown = structs.replace(
-            shown, wall_seconds=max(shown.wall_seconds or 0, max(samples.memory) - shown.started_at)
-        )
     start, end = _edges(shown, sampled)
     if start is not None:
         # Without edges of its own, a job would be shown with all that its nodes ever drew.
@@ -79,16 +88,16 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
         if power := job_samples.node_power(store, shown.cluster, samples.instances or nodes, during):
             tracks.append(Track("node_power", "Node power", "watts", power, whole_nodes=True))
 
-    gap = _gap(shown, samples, len(nodes))
-    shown, from_samples = _with_usage(shown, None if gap else samples)
+    gap = _gap(shown, samples)
+    from_samples = list(shown.from_samples)
     node_count = 1 if shown.scheduler == "htcondor" else len(nodes) or None
     is_withheld = len(versions) < len(all_versions)
     whole_kernels = None if is_withheld else kernels
-    evidence = Evidence(shown, found.job, found.runs, node_count, None if gap else samples, whole_kernels)
+    evidence = Evidence(shown, found.job, runs, node_count, None if gap else samples, whole_kernels)
     notes = [*_record_notes(found, shown, from_samples), *([gap] if gap and _has_run(shown) else [])]
     if samples.memory and not samples.tasks:
         notes.append("It has too many tasks and minutes to go through one by one, so only its totals are shown.")
-    if window.shared and tracks:
+    if window.is_cut and tracks:
         notes.append("A minute that this run shares with another is left out.")
     if is_withheld:
         notes.append("A GPU profile of it belongs to a team that you are not in, and is left out.")
@@ -97,7 +106,7 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
     return Report(
         job=found.job,
         has_record=found.has_record,
-        runs=found.runs,
+        runs=runs,
         run=shown,
         from_samples=from_samples,
         start=start if tracks else None,
@@ -110,13 +119,13 @@ def report(store: Store, viewer: Viewer, job: str, cluster: str | None = None, r
     )
 
 
-def _workloads(store: Store, run: JobSummary, window: Window) -> list[workloads.Version]:
+def _workloads(store: Store, run: Job, window: Window) -> list[workloads.Version]:
     """The newest version of each. A profile that is imported again must not count twice."""
     ids = list({run.job, run.label})
     return workloads.latest_versions(store, {"cluster": run.cluster, "job": ids, "started_at": window.span})
 
 
-def _own_tracks(run: JobSummary, samples: Samples, kernels: Kernels) -> Iterator[Track]:
+def _own_tracks(run: Job, samples: Samples, kernels: Kernels) -> Iterator[Track]:
     gpus = run.request_gpus or None
     tracks = (
         Track("cpu", "CPU", "cores", samples.cores, run.request_cpus),
@@ -133,7 +142,7 @@ def _divided(minutes: Minutes, divisor: float) -> Minutes:
     return {minute: value / divisor for minute, value in minutes.items()}
 
 
-def _edges(run: JobSummary, sampled: Sequence[int]) -> tuple[int | None, int | None]:
+def _edges(run: Job, sampled: Sequence[int]) -> tuple[int | None, int | None]:
     moments = list(sampled)
     if run.started_at:
         moments += [run.started_at, (run.ended_at or run.started_at + math.ceil(run.wall_seconds or 0)) - 1]
@@ -142,51 +151,20 @@ def _edges(run: JobSummary, sampled: Sequence[int]) -> tuple[int | None, int | N
     return min(moments) // MINUTE * MINUTE, max(moments) // MINUTE * MINUTE + MINUTE
 
 
-def _gap(run: JobSummary, samples: Samples, node_count: int) -> str | None:
+def _gap(run: Job, samples: Samples) -> str | None:
     """Why the samples cannot speak for the whole run, if they cannot."""
     if not samples.cores:
         source = "Slurm's profiles or the host agent" if run.scheduler == "slurm" else "the host agent"
         return f"There are no samples of its CPU use, so this is from the scheduler's record. They come from {source}."
-    unused = "so no advice or total rests on them"
-    if run.wall_seconds and (share := len(samples.cores) * MINUTE / run.wall_seconds) < COVERAGE:
-        return f"Samples cover only {share:.0%} of the run, {unused}."
-    if len(samples.instances) < node_count:
-        return f"Only {len(samples.instances)} of its {node_count} nodes have samples, {unused}."
-    missed = (run.cpu_seconds or 0) - (samples.cpu_seconds or 0)
-    if run.cpu_seconds and missed > max((1 - COVERAGE) * run.cpu_seconds, MINUTE):
-        return f"Samples hold only {1 - missed / run.cpu_seconds:.0%} of the CPU time in the record, {unused}."
-    return None
+    cause = shortfall(run, len(samples.cores), len(samples.instances), samples.cpu_seconds or 0)
+    return cause and f"{cause}, so no advice or total rests on them."
 
 
-def _with_usage(run: JobSummary, samples: Samples | None) -> tuple[JobSummary, list[str]]:
-    """The record of a run that has ended holds. That of one that has not lags behind the samples."""
-    measured = {"cpu_seconds": samples.cpu_seconds, "peak_memory_bytes": samples.peak_memory} if samples else {}
-    filled = {
-        name: value
-        for name, value in measured.items()
-        if value is not None and (getattr(run, name) is None or (run.ended_at is None and value > getattr(run, name)))
-    }
-    run = structs.replace(run, **filled)
-    if run.ended_at and not filled:
-        return run, []
-    derived = usage.derive(
-        cores=run.request_cpus,
-        gpus=run.request_gpus,
-        wall_seconds=run.wall_seconds,
-        badput_seconds=(run.badput_core_hours or 0) * usage.HOUR / run.request_cpus if run.request_cpus else None,
-        cpu_seconds=run.cpu_seconds,
-        peak_memory_bytes=run.peak_memory_bytes,
-        request_memory_bytes=run.request_memory_bytes,
-    )
-    derived.pop("badput_core_hours", None)
-    return structs.replace(run, **derived), list(filled)
-
-
-def _has_run(run: JobSummary) -> bool:
+def _has_run(run: Job) -> bool:
     return run.started_at is not None
 
 
-def _record_notes(found: job_runs.Found, run: JobSummary, from_samples: Sequence[str]) -> Iterator[str]:
+def _record_notes(found: job_runs.Found, run: Job, from_samples: Sequence[str]) -> Iterator[str]:
     if not found.has_record:
         source = (
             "--slurm-jobs or from saved sacct output" if run.scheduler == "slurm" else "--pool or from a history file"
@@ -196,6 +174,9 @@ def _record_notes(found: job_runs.Found, run: JobSummary, from_samples: Sequence
             f"`batchscope run` loads records with {source}; give it the same --cluster."
         )
         return
+    if found.namesakes:
+        times = ", ".join(iso(job_runs.time_of(other)) for other in found.namesakes[-3:])
+        yield f"Its id was also that of another job, submitted at {times}. Name that time with --submitted to see it."
     if not _has_run(run):
         yield "It has not run, so there is no use to report."
         return
@@ -208,9 +189,7 @@ def _record_notes(found: job_runs.Found, run: JobSummary, from_samples: Sequence
         yield f"It ran for under {SHORTEST_SECONDS // MINUTE} minutes, which is too short to judge its request by."
 
 
-def _gpu_notes(
-    run: JobSummary, samples: Samples, kernels: Kernels, versions: Sequence[workloads.Version]
-) -> Iterator[str]:
+def _gpu_notes(run: Job, samples: Samples, kernels: Kernels, versions: Sequence[workloads.Version]) -> Iterator[str]:
     if not versions:
         if run.request_gpus and _has_run(run) and not samples.gpu_percent:
             yield "Nothing measured its GPU use. For its kernels, import a ROCm profile with --job."

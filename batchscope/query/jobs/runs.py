@@ -1,21 +1,21 @@
 """Finds the job that an id means, and tells its runs apart."""
 
-import re
+from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec import structs
 
-from batchscope.query.jobs import listing as jobs
-from batchscope.query.jobs.listing import JobSummary
+from batchscope.processors.jobs.hours import span_of
+from batchscope.query import access
+from batchscope.query.jobs import ids, ledger
 from batchscope.query.jobs.samples import Window
+from batchscope.query.times import iso
 from batchscope.query.viewer import Viewer
-from batchscope.schemas.collections import condor, slurm
-from batchscope.schemas.documents import Between, Store, Where
+from batchscope.schemas.documents import Between, Store
 from batchscope.schemas.errors import BatchscopeError
-from batchscope.schemas.statistics import MINUTE
+from batchscope.schemas.job import Job, is_same_job, scheduler_of
 
 _SAMPLED_FAMILIES = ("task", "job_host", "gpu")
-_MAX_NODES = 100_000
 
 
 class UnknownJob(BatchscopeError):
@@ -25,125 +25,118 @@ class UnknownJob(BatchscopeError):
 class SeveralJobs(BatchscopeError):
     """The id fits each of `matches`."""
 
-    def __init__(self, typed: str, matches: list[JobSummary]) -> None:
+    def __init__(self, typed: str, matches: list[Job]) -> None:
         listed = ", ".join(f"{job.job} in cluster {job.cluster}" for job in matches)
         super().__init__(f"job {typed}", f"it could be {listed}", "Give the whole id, and the cluster if need be.")
         self.matches = matches
 
 
 class Found(NamedTuple):
-    job: JobSummary
-    # Empty unless there are several.
-    runs: list[JobSummary]
-    has_record: bool
+    job: Job
+    # At least one, the first one first.
+    runs: list[Job]
+    # The other jobs that have had this id, of those that the viewer may see.
+    namesakes: list[Job]
+
+    @property
+    def has_record(self) -> bool:
+        return self.job.source != "samples"
 
 
-def look_up(store: Store, viewer: Viewer, typed: str, cluster: str | None) -> Found:
-    is_askable = typed and (typed + (cluster or "")).isprintable() and (viewer.is_admin or viewer.user)
-    matches = _recorded(store, viewer, typed, cluster) if is_askable else {}
-    # Only a record says whose a job is.
-    if is_askable and viewer.is_admin:
-        matches = _sampled(store, typed, cluster) | matches
+def look_up(store: Store, viewer: Viewer, typed: str, cluster: str | None, submitted: float | None = None) -> Found:
+    """Of the jobs that have had the id, the last, or the last that had been submitted by that time."""
+    matches: dict[tuple[str, str], Found] = {}
+    if typed and (typed + (cluster or "")).isprintable():
+        matches = _recorded(ledger.of(store), viewer, typed, cluster, submitted)
+        if access.sees_jobs_without_record(viewer) and submitted is None:
+            matches = _sampled(store, typed, cluster) | matches
     if not matches:
         where = f" in cluster {cluster!r}" if cluster else ""
+        where += "" if submitted is None else f" that had been submitted by {iso(submitted)}"
         cause = f"there is no such job{where}" if viewer.is_admin else f"you have no such job{where}"
-        fix = "Ids look like 102, 103_0, 2.0 or 2.0@schedd; the list of jobs has them."
-        raise UnknownJob(f"job {typed if typed.isprintable() else repr(typed)}", cause, fix)
+        fixes = [
+            *ledger.gaps(store, cluster),
+            "Ids look like 102, 103_0, 2.0 or 2.0@schedd; the list of jobs has them.",
+        ]
+        raise UnknownJob(f"job {typed if typed.isprintable() else repr(typed)}", cause, " ".join(fixes))
     if len(matches) > 1:
         raise SeveralJobs(typed, [matches[key].job for key in sorted(matches)])
     return next(iter(matches.values()))
 
 
-def choose(found: Found, number: int | None) -> JobSummary:
-    runs = found.runs or [found.job]
+def choose(found: Found, number: int | None) -> Job:
     if number is None:
-        return next((run for run in reversed(runs) if run.started_at), runs[-1])
-    for run in reversed(runs):
+        return next((run for run in reversed(found.runs) if run.started_at), found.runs[-1])
+    for run in reversed(found.runs):
         if (run.run or 0) == number:
             return run
-    known = ", ".join(str(run.run or 0) for run in runs)
+    known = ", ".join(str(run.run or 0) for run in found.runs)
     raise UnknownJob(f"job {found.job.label}", f"it has no run {number}", f"Its runs are: {known}.")
 
 
-def window(found: Found, run: JobSummary) -> Window:
-    """Ids come round again, so even a job's only run gets only the samples of its own time."""
-    if not found.has_record:
+def window(run: Job) -> Window:
+    """The minutes that the ledger has given the run."""
+    if run.source == "samples":
         return Window(Between())
-    if run.started_at is None:
-        return Window(Between(0, 0))
-    others = [other for other in found.runs if other.started_at and other.started_at != run.started_at]
-    later = [other.started_at for other in others if other.started_at and other.started_at > run.started_at]
-    # Only a running job can have samples that are newer than its record.
-    end = run.ended_at or min(later, default=None) or (run.seen_at if run.status == "unknown" else None)
-    first, last = _minute(run.started_at), None if end is None else _minute(end)
-    edges = {_minute(moment) for other in others for moment in (other.started_at, other.ended_at) if moment}
-    return Window(Between(first, None if last is None else last + MINUTE), edges & {first, last})
+    start, end = span_of(run, latest_run=True)
+    return Window(Between(start, None if end == float("inf") else max(start, end)), bool(run.shared_minutes))
 
 
-def nodes_of(run: JobSummary) -> list[str]:
-    """From Slurm's `node[01-03,07],gpu1` or HTCondor's `slot1@node01.example.org`."""
-    if run.slot:
-        return [run.slot.rpartition("@")[2].partition(".")[0]]
-    return [name for listed in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", run.nodes or "") for name in _expanded(listed)]
+def time_of(job: Job) -> int:
+    """What tells it from other jobs with its id."""
+    return job.submitted_at or job.started_at or 0
 
 
-def _expanded(pattern: str) -> list[str]:
-    bracket = re.search(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]", pattern)
-    if not bracket:
-        return [pattern]
-    names: list[str] = []
-    endings = _expanded(pattern[bracket.end() :])
-    for part in bracket[1].split(","):
-        low, _, high = part.partition("-")
-        for number in range(int(low), int(high or low) + 1):
-            names += [f"{pattern[: bracket.start()]}{number:0{len(low)}}{ending}" for ending in endings]
-            if len(names) >= _MAX_NODES:
-                return names
-    return names
+def _recorded(
+    records: Store, viewer: Viewer, typed: str, cluster: str | None, submitted: float | None
+) -> dict[tuple[str, str], Found]:
+    where = {**ids.exactly(typed), **access.jobs(viewer), **({"cluster": cluster} if cluster else {})}
+    by_id: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
+    for record in ledger.records(records, where):
+        if not record.replaced_by:
+            by_id[record.cluster, record.job].append(record)
+    found = {}
+    for key, own in by_id.items():
+        jobs = _jobs([record for record in own if record.source != "samples"] or own)
+        if chosen := [job for job in jobs if submitted is None or time_of(job.runs[0]) <= submitted]:
+            found[key] = chosen[-1]._replace(namesakes=[job.job for job in jobs if job is not chosen[-1]])
+    return found
 
 
-def _minute(moment: int) -> int:
-    return moment // MINUTE * MINUTE
+def _jobs(records: list[Job]) -> list[Found]:
+    """The jobs that have had one id, the first one first."""
+    grouped: list[list[Job]] = []
+    for record in sorted(records, key=_order):
+        if grouped and is_same_job(grouped[-1][-1], record):
+            grouped[-1].append(record)
+        else:
+            grouped.append([record])
+    return [Found(runs[-1], runs, []) if runs[0].scheduler == "slurm" else _of_condor(runs) for runs in grouped]
 
 
-def _recorded(store: Store, viewer: Viewer, typed: str, cluster: str | None) -> dict[tuple[str, str], Found]:
-    scope = {"cluster": cluster, "user": None if viewer.is_admin else viewer.user}
-    where: Where = {**jobs.id_filter(typed), **{name: value for name, value in scope.items() if value}}
-    records: dict[tuple[str, str], list[JobSummary]] = {}
-    for collection in (slurm.JOBS, condor.RUNS, condor.JOBS, condor.HISTORY):
-        if where.keys() <= collection.fields.keys():
-            for record in jobs.summaries(store, collection, where):
-                records.setdefault((record.cluster, record.job), []).append(record)
-    return {key: (_of_slurm if own[0].scheduler == "slurm" else _of_condor)(own) for key, own in records.items()}
+def _order(record: Job) -> tuple[int, int]:
+    at = time_of(record) if record.scheduler == "slurm" else record.submitted_at or 0
+    return at, -1 if record.run is None else record.run
 
 
-def _of_slurm(records: list[JobSummary]) -> Found:
-    runs = sorted(records, key=lambda run: (run.submitted_at or run.started_at or 0, run.run or 0))
-    return Found(runs[-1], runs if len(runs) > 1 else [], has_record=True)
-
-
-def _of_condor(records: list[JobSummary]) -> Found:
-    # A schedd that was set up afresh gives out its ids again.
-    newest = max(record.submitted_at or 0 for record in records)
-    records = [record for record in records if (record.submitted_at or 0) == newest]
-    runs = sorted((record for record in records if record.run is not None), key=lambda run: run.run or 0)
-    # The history's record, which was read last, outranks the queue's.
-    job = next((record for record in reversed(records) if record.run is None), None) or runs[-1]
+def _of_condor(records: list[Job]) -> Found:
+    runs = [record for record in records if record.run is not None]
+    job = records[0] if records[0].run is None else runs[-1]
     if job.status == "running" and not (runs and runs[-1].started_at == job.started_at):
         runs.append(structs.replace(job, run=max((job.starts or 1) - 1, (runs[-1].run or 0) + 1 if runs else 0)))
-    if len(runs) == 1 and job.ended_at is None:
-        # The queue's record of a job that is held, or waits again, does not say when its run ended.
-        job = structs.replace(runs[0], status=job.status, hold_code=job.hold_code, hold_reason=job.hold_reason)
-    return Found(job, runs if len(runs) > 1 else [], has_record=True)
+    if len(runs) < 2:
+        # The job's own record says the most of its only run.
+        runs = [structs.replace(job, run=runs[0].run) if runs and job.source != "history" else job]
+    return Found(job, runs, [])
 
 
 def _sampled(store: Store, typed: str, cluster: str | None) -> dict[tuple[str, str], Found]:
+    """The ledger measures only a job's tasks, and a report can also draw its nodes and its kernels."""
     found = {}
     for family in _SAMPLED_FAMILIES:
         where = {"cluster": [cluster]} if cluster else {}
-        is_bare = re.fullmatch(r"\d+\.\d+", typed)
-        for job in store.dimension_values(family, "job", where, f"{typed}@") if is_bare else [typed]:
+        for job in store.dimension_values(family, "job", where, f"{typed}@") if ids.is_bare(typed) else [typed]:
             for name in store.dimension_values(family, "cluster", {**where, "job": [job]}):
-                summary = JobSummary(cluster=name, job=job, scheduler="htcondor" if "@" in job else "slurm")
-                found[name, job] = Found(summary, [], has_record=False)
+                unknown = Job(name, job, scheduler_of(job))
+                found[name, job] = Found(unknown, [unknown], [])
     return found

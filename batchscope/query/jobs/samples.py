@@ -1,16 +1,17 @@
 """What the samples and the GPU profiles say of one run of a job."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from batchscope.processors.jobs.hours import held_memory
 from batchscope.query.gpu import workloads
 from batchscope.schemas.catalogue.gpu import GPU
 from batchscope.schemas.catalogue.host import JOB_HOST
 from batchscope.schemas.catalogue.slurm import NODE, TASK
-from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
+from batchscope.schemas.documents import Between, JobSpan, MergedMinute, MinuteSelection, Store
 from batchscope.schemas.statistics import MINUTE
 
 # Beyond this many rows of a task and a minute, a report makes do with the job's totals.
@@ -51,8 +52,8 @@ class GpuProfile(Struct):
 
 class Window(NamedTuple):
     span: Between
-    # Minutes in which another run of the job also ran, and whose rows so mix the two.
-    shared: Container[int] = ()
+    # A minute at its edge is left out, as another run of the job also ran in it.
+    is_cut: bool = False
 
 
 class Samples(NamedTuple):
@@ -85,8 +86,9 @@ def of_tasks(store: Store, cluster: str, job: str, window: Window) -> Samples:
         return _rows(store, f"task.{metric}", TASK.dimensions if by else ("cluster", "job"), where, by, window)
 
     memory, cpu = _totals(rows("rss_bytes")), rows("cpu_seconds")
-    instances = store.dimension_values(TASK.name, "instance", where) if memory else []
-    width = max(len(store.dimension_values(TASK.name, "task", where)), len(instances)) if memory else 0
+    own = [JobSpan(cluster, job, window.span)]
+    instances = store.dimension_values(TASK.name, "instance", {}, jobs=own) if memory else []
+    width = max(len(store.dimension_values(TASK.name, "task", {}, jobs=own)), len(instances)) if memory else 0
     by = ("step", "instance", "task")
     is_detailed = 0 < width * len(memory) <= MAX_TASK_MINUTES
     memory_by_task = rows("rss_bytes", by) if is_detailed else []
@@ -141,8 +143,7 @@ def gpu_profile(store: Store, version: workloads.Version) -> GpuProfile:
 def _rows(
     store: Store, metric: str, level: tuple[str, ...], where: Filters, by: tuple[str, ...], window: Window
 ) -> list[MergedMinute]:
-    rows = store.minutes(MinuteSelection(metric, level, where, by, window.span))
-    return [row for row in rows if row.minute not in window.shared]
+    return list(store.minutes(MinuteSelection(metric, level, where, by, window.span)))
 
 
 def _totals(rows: Iterable[MergedMinute]) -> Minutes:
@@ -167,24 +168,12 @@ def _tasks(memory: Iterable[MergedMinute], cpu: Iterable[MergedMinute]) -> list[
 
 
 def _memory_peaks(rows: Iterable[MergedMinute]) -> tuple[float, float, float]:
-    nodes: defaultdict[str, dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for minute, (step, instance, _), statistic, _ in rows:
-        steps = nodes[instance][minute]
-        steps[step] = steps.get(step, 0) + statistic.max
+    peaks = [(minute, instance, step, statistic.max) for minute, (step, instance, _), statistic, _ in rows]
     job: defaultdict[int, float] = defaultdict(float)
-    node_peak = ceiling = 0.0
-    for minutes in nodes.values():
-        for minute, steps in minutes.items():
-            held = _held_at_once(steps, minutes.get(minute - MINUTE, ()), minutes.get(minute + MINUTE, ()))
-            job[minute] += held
-            node_peak, ceiling = max(node_peak, held), max(ceiling, sum(steps.values()))
-    return max(job.values()), node_peak, ceiling
-
-
-def _held_at_once(steps: Mapping[str, float], before: Container[str], after: Container[str]) -> float:
-    """Steps that cross the same edge of a minute ran together. One that ends in it may have made way for the next."""
-    at_start = sum(peak for step, peak in steps.items() if step in before)
-    at_end = sum(peak for step, peak in steps.items() if step in after)
-    throughout = sum(peak for step, peak in steps.items() if step in before and step in after)
-    within = [peak for step, peak in steps.items() if step not in before and step not in after]
-    return max(at_start, at_end, throughout + max(within, default=0))
+    ceilings: defaultdict[tuple[int, str], float] = defaultdict(float)
+    held = held_memory(peaks)
+    for minute, _, amount in held:
+        job[minute] += amount
+    for minute, instance, _, peak in peaks:
+        ceilings[minute, instance] += peak
+    return max(job.values()), max(amount for _, _, amount in held), max(ceilings.values())

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from batchscope.query import units
 from batchscope.query.jobs.advice import LOW_USE, NEARLY_FULL, SHORTEST_SECONDS
-from batchscope.query.jobs.listing import SCHEDULERS, JobSummary
 from batchscope.query.jobs.report import Report, Track
 from batchscope.query.jobs.samples import Task
+from batchscope.schemas.job import SCHEDULERS, Job
 from batchscope.schemas.statistics import MINUTE
 
 SHOWN_TASKS = 16
@@ -25,14 +25,14 @@ class Use(NamedTuple):
     tone: str = ""
 
 
-def outcome(job: JobSummary) -> str:
+def outcome(job: Job) -> str:
     status = job.status.replace("_", " ")
     if job.exit_signal:
         return f"{status}, signal {job.exit_signal}"
     return f"{status}, exit code {job.exit_code}" if job.exit_code else status
 
 
-def status_tone(job: JobSummary) -> str:
+def status_tone(job: Job) -> str:
     return "bad" if job.status in _BAD_ENDS else "good" if job.status == "completed" else ""
 
 
@@ -78,7 +78,7 @@ def facts(report: Report) -> dict[str, str]:
     return {name: text for name, text in known.items() if text}
 
 
-def uses(run: JobSummary) -> list[Use]:
+def uses(run: Job) -> list[Use]:
     """Use against the request, for what is known."""
     found = []
     if (share := run.cpu_efficiency) is not None:

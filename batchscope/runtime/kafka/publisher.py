@@ -19,6 +19,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput, BatchscopeError
+from batchscope.schemas.job import Job, JobHour
 from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.stream import RawRecord, Record
 from batchscope.schemas.topics import Topic
@@ -58,7 +59,7 @@ class Publisher:
     def send(self, record: Record, partition: int | None = None, topic: Topic | None = None) -> None:
         """A raw record or a job goes to the partition of its key. Another result goes to that of its input."""
         topic = topic or topics.of(record)
-        key = record.key.encode() if isinstance(record, RawRecord | FinishedJob) else None
+        key = record.key.encode() if isinstance(record, RawRecord | Job | JobHour | FinishedJob) else None
         value = codec.encode(record, self._schema_id(topic))
         if len(value) + len(key or b"") <= MAX_MESSAGE_BYTES or isinstance(record, DeadLetter):
             return self.send_bytes(topic, value, key, None if key else partition)

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 WRITTEN_AT = "written_at"
 # Holds what the server must keep without looking at it.
 UNINDEXED = "unindexed"
+# Holds a collection's spread amounts as rates: see sums.py.
+RATES = "per_second"
 # How many keys of one open object become fields.
 MAX_OPEN_KEYS = 1000
 FIELD_LIMIT = 10_000
@@ -47,6 +49,9 @@ def properties(collection: Collection) -> Json:
         name: FIELD_MAPPINGS[kind] if kind == "stored" else {"type": "object", "dynamic": False}
         for name, kind in collection.open_objects.items()
     }
+    if collection.spread:
+        rate = {"type": "double", "index": False}
+        declared[RATES] = {"properties": dict.fromkeys(collection.spread.amounts, rate)}
     return {**declared, **open_objects, UNINDEXED: FIELD_MAPPINGS["stored"]}
 
 

@@ -5,6 +5,7 @@ such fields, so there each metric of a row is a document, with `metric` and `val
 """
 
 import hashlib
+import heapq
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -13,14 +14,14 @@ from operator import attrgetter
 
 import msgspec
 
-from batchscope.schemas import catalogue
+from batchscope.schemas import catalogue, statistics
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
-from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic, rows
-from batchscope.stores.elasticsearch import bulk, search
+from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic
+from batchscope.stores.elasticsearch import bulk, job_spans, search
 from batchscope.stores.elasticsearch.client import Client
 from batchscope.stores.elasticsearch.indices import FIELD_MAPPINGS, WRITTEN_AT, Json
+from batchscope.stores.elasticsearch.job_spans import TIME
 
-TIME = "@timestamp"
 DAY = 86400
 _MERGES = {"count": "sum", "min": "min", "max": "max", "sum": "sum", "total": "sum"}
 
@@ -53,7 +54,7 @@ def actions(stem: str, batch: StatBatch, now: int) -> Iterator[bulk.Action]:
     shared: Json = {"family": batch.family, "level": level_name(batch.dimensions), "partial": batch.partial}
     if batch.part:
         shared["part"] = batch.part
-    for row in rows(batch):
+    for row in statistics.rows(batch):
         index = dated_index(stem, row.minute // DAY)
         head = {TIME: row.minute, **shared, **row.dimensions, WRITTEN_AT: now}
         numbers = {name: _numbers(statistic) for name, statistic in row.metrics.items()}
@@ -68,14 +69,16 @@ def actions(stem: str, batch: StatBatch, now: int) -> Iterator[bulk.Action]:
 
 
 def matching(family: str, where: Mapping[str, Sequence[str]]) -> list[Json]:
-    return [{"term": {"family": family}}, *({"terms": {name: list(values)}} for name, values in where.items())]
+    return [{"term": {"family": family}}, *(search.any_term(name, list(values)) for name, values in where.items())]
 
 
 def span(client: Client, pattern: str, selection: MinuteSelection) -> tuple[int, int] | None:
-    if (found := catalogue.find(selection.metric)) is None:
-        return None
-    edges = {edge: {edge: {"field": TIME}} for edge in ("min", "max")}
-    reply = search.aggregate(client, pattern, _selected(found[0], selection), edges)
+    spans = [edges for rows in _queries(client, pattern, selection) if (edges := _span(client, pattern, rows))]
+    return (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
+
+
+def _span(client: Client, pattern: str, rows: Json) -> tuple[int, int] | None:
+    reply = search.aggregate(client, pattern, rows, {edge: {edge: {"field": TIME}} for edge in ("min", "max")})
     if not reply or reply["min"]["value"] is None:
         return None
     return int(reply["min"]["value"]) // 1000, int(reply["max"]["value"]) // 1000
@@ -85,32 +88,49 @@ def _field(family: catalogue.Family, metric: str) -> str:
     return "value" if family.open_description else f"metrics.{metric}"
 
 
-def _selected(family: catalogue.Family, selection: MinuteSelection) -> Json:
+def _queries(client: Client, pattern: str, selection: MinuteSelection) -> list[Json]:
+    if (found := catalogue.find(selection.metric)) is None:
+        return []
+    family = found[0]
     sampled = {"exists": {"field": f"{_field(family, selection.metric)}.count"}}
-    return search.all_of(
-        [
-            *matching(family.name, selection.where),
-            {"term": {"level": level_name(selection.level)}},
-            {"term": {"metric": selection.metric}} if family.open_description else sampled,
-            search.between(TIME, selection.time, is_date=True),
-        ]
-    )
+    rows = [
+        *matching(family.name, selection.where),
+        {"term": {"level": level_name(selection.level)}},
+        {"term": {"metric": selection.metric}} if family.open_description else sampled,
+    ]
+    return job_spans.queries(client, pattern, _during(search.all_of(rows), selection.time), selection.jobs)
+
+
+def _during(rows: Json, time: Between) -> Json:
+    return search.all_of([rows, search.between(TIME, time, is_date=True)])
 
 
 def merged(client: Client, pattern: str, selection: MinuteSelection) -> Iterator[MergedMinute]:
+    queries = _queries(client, pattern, selection)
+    if len(queries) == 1:
+        yield from _merged(client, pattern, queries[0], selection)
+        return
+    parts = [_merged(client, pattern, rows, selection._replace(period=MINUTE)) for rows in queries]
+    place = attrgetter("minute", "keys")
+    minutes = (_together(*at, list(same), 1) for at, same in groupby(heapq.merge(*parts, key=place), place))
+    yield from _into_periods(minutes, selection.period)
+
+
+def _merged(client: Client, pattern: str, rows: Json, selection: MinuteSelection) -> Iterator[MergedMinute]:
     found = catalogue.find(selection.metric)
-    if found is None or (edges := span(client, pattern, selection)) is None:
+    if found is None or (edges := _span(client, pattern, rows)) is None:
         return
     first, last = edges
     if selection.period == MINUTE:
-        first = yield from _lone_rows(client, pattern, selection, edges, *found)
+        first = yield from _lone_rows(client, pattern, rows, selection, edges, *found)
     for window in selection.windows(first, last):
-        yield from _merged_window(client, pattern, window, *found)
+        yield from _merged_window(client, pattern, rows, window, *found)
 
 
 def _lone_rows(
     client: Client,
     pattern: str,
+    rows: Json,
     selection: MinuteSelection,
     edges: tuple[int, int],
     family: catalogue.Family,
@@ -124,8 +144,7 @@ def _lone_rows(
     start, last = edges
     for window in selection.windows(start, last):
         while (end := window.time.end) is not None and start < end:
-            rest = _selected(family, window._replace(time=Between(start, end)))
-            page = search.first_values(client, pattern, rest, types)
+            page = search.first_values(client, pattern, _during(rows, Between(start, end)), types)
             # A full page may hold only some of its last minute.
             reached = page[-1][0] // 1000 if len(page) == search.PAGE_VALUES else int(end)
             if reached == start or any(one[:width] == other[:width] for one, other in pairwise(page)):
@@ -139,7 +158,12 @@ def _lone_rows(
 
 
 def _merged_window(
-    client: Client, pattern: str, selection: MinuteSelection, family: catalogue.Family, metric: catalogue.Metric
+    client: Client,
+    pattern: str,
+    rows: Json,
+    selection: MinuteSelection,
+    family: catalogue.Family,
+    metric: catalogue.Metric,
 ) -> Iterator[MergedMinute]:
     """A period's `total` needs the number of its minutes that have data, which the server can only estimate.
 
@@ -153,12 +177,13 @@ def _merged_window(
     variety = {f"of_{n}": {"cardinality": {"field": n, "missing": "", "precision_threshold": 10}} for n in others}
     periods = {"date_histogram": {"field": TIME, "fixed_interval": f"{selection.period}s"}}
     keys = {TIME: periods, **search.values_of(selection.by)}
-    buckets = search.buckets(client, pattern, _selected(family, selection), keys, values | variety)
+    buckets = search.buckets(client, pattern, _during(rows, selection.time), keys, values | variety)
     for start, grouped in groupby(buckets, key=lambda bucket: bucket["key"][TIME] // 1000):
         of_period = list(grouped)
         if any(bucket[name]["value"] > 1 for bucket in of_period for name in variety):
             rest = Between(max(start, selection.time.start or 0), selection.time.end)
-            by_minute = _merged_window(client, pattern, selection._replace(time=rest, period=MINUTE), family, metric)
+            of_minutes = selection._replace(time=rest, period=MINUTE)
+            by_minute = _merged_window(client, pattern, rows, of_minutes, family, metric)
             yield from _into_periods(by_minute, selection.period)
             return
         for bucket in of_period:
@@ -172,9 +197,14 @@ def _into_periods(minutes: Iterator[MergedMinute], period: int) -> Iterator[Merg
     for start, of_period in groupby(minutes, key=lambda each: each.minute // period * period):
         for keys, grouped in groupby(sorted(of_period, key=attrgetter("keys")), key=attrgetter("keys")):
             members = list(grouped)
-            counts, lows, highs, sums, totals = zip(*(each.statistic for each in members), strict=True)
-            statistic = Statistic(sum(counts), min(lows), max(highs), sum(sums), sum(totals) / len(totals))
-            yield MergedMinute(start, keys, statistic, any(each.partial for each in members))
+            yield _together(start, keys, members, len(members))
+
+
+def _together(start: int, keys: tuple[str, ...], members: list[MergedMinute], minutes: int) -> MergedMinute:
+    counts, lows, highs, sums, totals = zip(*(each.statistic for each in members), strict=True)
+    total = None if totals[0] is None else sum(totals) / minutes
+    statistic = Statistic(sum(counts), min(lows), max(highs), sum(sums), total)
+    return MergedMinute(start, keys, statistic, any(each.partial for each in members))
 
 
 def _numbers(statistic: Statistic) -> Json:

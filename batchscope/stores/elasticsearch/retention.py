@@ -1,7 +1,7 @@
 """Drops old documents, with neither lifecycle policies nor delete-by-query, which not every server has."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from batchscope.schemas.documents import Between, Expiry
 from batchscope.stores.elasticsearch import bulk, search
@@ -17,10 +17,10 @@ MANY_ROWS = 100_000
 MAX_WAIT_SECONDS = 8 * 86400
 
 
-def expire_jobs(client: Client, index: str, before: float, current: Sequence[str]) -> bool:
+def expire_jobs(client: Client, index: str, before: float, kept: Json | None) -> bool:
     """Says whether all that is old has gone."""
     _refresh(client, index)
-    return _delete_some(client, index, _old(before, unless={"terms": {"status": list(current)}}))
+    return _delete_some(client, index, _old(before, unless=kept or {"match_none": {}}))
 
 
 def expire_statistics(client: Client, pattern: str, expiry: Expiry) -> bool:

@@ -15,15 +15,20 @@ from batchscope.stores.elasticsearch.indices import Json
 PAGE_HITS = 500
 PAGE_BUCKETS = 20_000
 PAGE_VALUES = 10_000
+# The server refuses more in one `terms` query.
+MAX_TERMS = 65_536
 # An index that does not exist is empty, but a shard that fails must not pass for one with no data.
 _OPTIONS = "ignore_unavailable=true&allow_partial_search_results=false"
 _KEEP_ALIVE = "5m"
 
 
 def matching(collection: Collection, where: Where) -> Json:
-    filters = []
+    filters: list[Json] = []
     for name, wanted in where.items():
         kind = collection.searchable_type(name)
+        if wanted is None:
+            filters.append({"bool": {"must_not": {"exists": {"field": name}}}})
+            continue
         if isinstance(wanted, Between):
             filters.append(between(name, wanted, is_date=kind == "date"))
             continue
@@ -33,8 +38,19 @@ def matching(collection: Collection, where: Where) -> Json:
             filters.append({"bool": {"should": phrases}})
         else:
             # As text, since Elasticsearch reads a number as milliseconds whatever the date's format.
-            filters.append({"terms": {name: list(map(str, values)) if kind == "date" else values}})
+            filters.append(any_term(name, list(map(str, values)) if kind == "date" else values))
     return all_of(filters)
+
+
+def any_term(name: str, values: Sequence[object]) -> Json:
+    lists = [values[first : first + MAX_TERMS] for first in range(0, max(len(values), 1), MAX_TERMS)]
+    return any_of([{"terms": {name: list(each)}} for each in lists])
+
+
+def any_of(alternatives: Sequence[Json]) -> Json:
+    if len(alternatives) == 1:
+        return alternatives[0]
+    return {"bool": {"should": alternatives, "minimum_should_match": 1}} if alternatives else {"match_none": {}}
 
 
 def all_of(filters: Sequence[Json]) -> Json:

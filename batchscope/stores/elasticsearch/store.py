@@ -3,22 +3,35 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter, refusal
-from batchscope.schemas.documents import Collection, Document, Expiry, MergedMinute, MinuteSelection, Where, encode
+from batchscope.schemas.documents import (
+    Between,
+    Collection,
+    Document,
+    Expiry,
+    JobSpan,
+    MergedMinute,
+    MinuteSelection,
+    Sums,
+    Where,
+    encode,
+)
 from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.statistics import StatBatch
-from batchscope.stores.elasticsearch import bulk, indices, minutes, retention, search
+from batchscope.stores.elasticsearch import bulk, indices, job_spans, minutes, retention, search, sums
 from batchscope.stores.elasticsearch.client import Client, Reply, reason
-from batchscope.stores.elasticsearch.indices import UNINDEXED, WRITTEN_AT, Json
+from batchscope.stores.elasticsearch.indices import RATES, UNINDEXED, WRITTEN_AT, Json
 
 
 class ElasticsearchStore:
     def __init__(self, settings: Settings) -> None:
         self._client = Client(settings)
+        self.place = f"the {settings.prefix}-* indices at {self._client.url}"
         self._indices = indices.Indices(
             self._client, settings.elasticsearch_shards, templates=settings.elasticsearch_templates
         )
@@ -86,6 +99,19 @@ class ElasticsearchStore:
             request["sort"] = [*(_order(collection, key) for key in sort), "_doc"]
         return map(_document, search.hits(self._client, self._searchable(self._index(collection)), request, limit))
 
+    def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
+        # By job, since the server does not sort by id. A page holds all the documents of its last job.
+        rest: Where = {"job": Between(cast(Any, after + "\0"))}
+        found = list(self.find(collection, rest, fields=[*fields, "job"], sort=["job"], limit=search.PAGE_HITS))
+        if not found:
+            return [], after
+        last = found[-1].body["job"]
+        earlier = [document for document in found if document.body["job"] != last]
+        return [*earlier, *self.find(collection, {"job": last}, fields=[*fields, "job"])], last
+
+    def sums(self, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]) -> Iterator[Sums]:
+        return sums.by_period(self._client, self._searchable(self._index(collection)), collection, where, by, edges)
+
     def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
         index = self._index(collection)
         if ids:
@@ -110,7 +136,8 @@ class ElasticsearchStore:
     def expire(self, expiry: Expiry) -> bool:
         done = retention.expire_statistics(self._client, self._statistics, expiry)
         self._unrefreshed.add(self._statistics)
-        for collection, current in expiry.jobs:
+        for collection, kept in expiry.jobs:
+            current = search.matching(collection, kept) if kept else None
             done &= retention.expire_jobs(self._client, self._index(collection), expiry.written_before, current)
             self._unrefreshed.add(self._index(collection))
         return done
@@ -122,13 +149,21 @@ class ElasticsearchStore:
         return minutes.span(self._client, self._searchable(self._statistics), selection)
 
     def dimension_values(
-        self, family: str, dimension: str, where: Mapping[str, Sequence[str]], starting: str = ""
+        self,
+        family: str,
+        dimension: str,
+        where: Mapping[str, Sequence[str]],
+        starting: str = "",
+        jobs: Sequence[JobSpan] | None = None,
     ) -> list[str]:
-        query = search.all_of([*minutes.matching(family, where), {"prefix": {dimension: starting}}])
-        found = search.buckets(
-            self._client, self._searchable(self._statistics), query, search.values_of([dimension]), {}
-        )
-        return [bucket["key"][dimension] for bucket in found]
+        pattern = self._searchable(self._statistics)
+        rows = search.all_of([*minutes.matching(family, where), {"prefix": {dimension: starting}}])
+        values = {
+            bucket["key"][dimension]
+            for query in job_spans.queries(self._client, pattern, rows, jobs)
+            for bucket in search.buckets(self._client, pattern, query, search.values_of([dimension]), {})
+        }
+        return sorted(values)
 
     def close(self) -> None:
         # So that a query typed right after `run` sees it all. The server would refresh within a second anyway.
@@ -175,6 +210,8 @@ def _source(collection: Collection, document: Document, now: int) -> Json:
         if unfit := {key: value for key, value in entries.items() if not indices.fits(key, value, kind)}:
             source[name] = {key: value for key, value in entries.items() if key not in unfit}
             aside.setdefault("entries", {})[name] = unfit
+    if collection.spread and (rates := sums.rates(collection.spread, source)):
+        source[RATES] = rates
     if aside:
         source[UNINDEXED] = aside
     return source
@@ -183,6 +220,7 @@ def _source(collection: Collection, document: Document, now: int) -> Json:
 def _document(hit: Json) -> Document:
     body = hit["_source"]
     body.pop(WRITTEN_AT, None)
+    body.pop(RATES, None)
     aside = body.pop(UNINDEXED, {})
     for name, entries in aside.get("entries", {}).items():
         body[name] = body.get(name, {}) | entries

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.statistics import MINUTE
-from batchscope.stores.sqlite.tables import IN_LIST, Tables, as_json
+from batchscope.stores.sqlite.tables import Tables, as_json
 
 HOUR = 3600
 # Per metric a minute's blob has count, min, max, sum and total (NaN for a delta).
@@ -73,28 +73,31 @@ def _summary(marked: Integers, numbers: Floats) -> Summaries:
 
 
 def read(
-    tables: Tables, series: list[int], start: int, end: int, places: Mapping[int, int]
+    tables: Tables, stretches: list[Stretch], places: Mapping[int, int]
 ) -> tuple[tuple[Integers, Integers, Floats, Integers], list[Stretch]]:
-    """Series, hour, numbers and marks of the merged hours in a range, and the stretches that they leave out.
+    """Series, hour, numbers and marks of the merged hours within the stretches, and the stretches that they leave out.
 
     `places` has the metric's position in each layout that holds it.
     """
     offsets = {str(layout): 1 + place * SUMMARY.itemsize for layout, place in places.items()}
     rows = tables.select(
-        f"""SELECT series, hour, substr(numbers, json_extract(?, '$."' || layout || '"'), {SUMMARY.itemsize})"""
-        f" FROM store_hours WHERE series {IN_LIST} AND hour >= ? AND hour < ? ORDER BY series, hour",
-        (as_json(offsets), as_json(series), start, end - (HOUR - MINUTE)),
+        f"""SELECT key, hour, substr(numbers, json_extract(?, '$."' || layout || '"'), {SUMMARY.itemsize})"""
+        " FROM json_each(?) CROSS JOIN store_hours ON series = json_extract(value, '$[0]')"
+        f" AND hour >= json_extract(value, '$[1]') AND hour < json_extract(value, '$[2]') - {HOUR - MINUTE}"
+        " ORDER BY key, hour",
+        (as_json(offsets), as_json(stretches)),
     )
-    reached = dict.fromkeys(series, start)
+    reached = [start for _, start, _ in stretches]
     gaps, ids, hours, blobs = [], [], [], []
-    for id_, hour, blob in rows:
-        if reached[id_] < hour:
-            gaps.append((id_, reached[id_], hour))
-        reached[id_] = hour + HOUR
+    for index, hour, blob in rows:
+        id_ = stretches[index][0]
+        if reached[index] < hour:
+            gaps.append((id_, reached[index], hour))
+        reached[index] = hour + HOUR
         if blob is not None:
             ids.append(id_)
             hours.append(hour)
             blobs.append(blob)
-    gaps += [(id_, time, end) for id_, time in reached.items() if time < end]
+    gaps += [(id_, time, end) for (id_, _, end), time in zip(stretches, reached, strict=True) if time < end]
     summaries = np.frombuffer(b"".join(blobs), SUMMARY)
     return (np.array(ids, np.int64), np.array(hours, np.int64), summaries["numbers"], summaries["marks"]), gaps

@@ -2,14 +2,16 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, repeat
 
 import msgspec
 import numpy as np
 
+from batchscope.schemas import catalogue
 from batchscope.schemas.arrays import Floats, Integers
-from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, level_name
+from batchscope.schemas.documents import Between, JobSpan, MergedMinute, MinuteSelection, level_name
 from batchscope.schemas.statistics import StatBatch, Statistic
 from batchscope.stores.sqlite import hours
 from batchscope.stores.sqlite.hours import HOUR, MERGES, NUMBER, NUMBERS_PER_METRIC, PARTIAL, Stretch
@@ -18,6 +20,12 @@ from batchscope.stores.sqlite.tables import IN_LIST, Tables, as_json
 _METRIC_BYTES = NUMBERS_PER_METRIC * NUMBER.itemsize
 _PAGE_ROWS = 5000
 _PAGE_STRETCHES = 100
+_END_OF_TIME = 2**40
+# For a `value` of json_each that is a Stretch.
+_IN_STRETCH = (
+    "series = json_extract(value, '$[0]')"
+    " AND minute >= json_extract(value, '$[1]') AND minute < json_extract(value, '$[2]')"
+)
 
 # Series, start, the metric's numbers and marks, of minutes or hours.
 _Columns = tuple[Integers, Integers, Floats, Integers]
@@ -59,15 +67,41 @@ def delete(tables: Tables, family: str, where: Mapping[str, Sequence[str]]) -> N
     tables.change(f"DELETE {series}", [parameters])
 
 
-def dimension_values(tables: Tables, family: str, dimension: str, where: Mapping[str, Sequence[str]]) -> list[str]:
-    condition, parameters = _matching(family, where)
-    statement = f"SELECT DISTINCT {_value_of(dimension)} FROM store_series WHERE {condition} ORDER BY 1"
-    return [value for (value,) in tables.select(statement, parameters) if value is not None]
+def dimension_values(
+    tables: Tables,
+    family: str,
+    dimension: str,
+    where: Mapping[str, Sequence[str]],
+    starting: str,
+    jobs: Sequence[JobSpan] | None,
+) -> list[str]:
+    if jobs is None and "job" not in where and not (dimension == "job" and starting):
+        condition, parameters = _matching(family, where)
+        statement = f"SELECT DISTINCT {_value_of(dimension)} FROM store_series WHERE {condition} ORDER BY 1"
+        return [
+            value
+            for (value,) in tables.select(statement, parameters)
+            if value is not None and value.startswith(starting)
+        ]
+    # The index of jobs is by level, so each is named.
+    of_job = catalogue.FAMILIES[family]
+    values: set[str] = set()
+    for level in (*of_job.rollups, of_job.dimensions):
+        if "job" in level and dimension in level:
+            selection = MinuteSelection(f"{family}.", level, where, (dimension,), Between(), jobs=jobs)
+            keys, stretches = _selected(tables, selection, starting if dimension == "job" else "")
+            found = tables.select(
+                "SELECT json_extract(value, '$[0]') FROM json_each(?) WHERE EXISTS (SELECT 1 FROM store_minutes"
+                f" WHERE {_IN_STRETCH})",
+                [as_json(stretches)],
+            )
+            values.update(keys[series][0] for (series,) in found)
+    return sorted(value for value in values if value.startswith(starting))
 
 
 def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]:
-    keys_by_series = _keys_by_series(tables, selection)
-    edges = _span(tables, selection, list(keys_by_series))
+    keys_by_series, stretches = _selected(tables, selection)
+    edges = _span(tables, selection.metric, stretches)
     if edges is None:
         return
     ids = np.array(list(keys_by_series))
@@ -75,7 +109,7 @@ def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]
     rank = {key: index for index, key in enumerate(keys)}
     rank_by_series = np.array([rank[key] for key in keys_by_series.values()])
     for window in selection.windows(*edges):
-        if not (pages := list(_read(tables, window, list(keys_by_series)))):
+        if not (pages := list(_read(tables, window, stretches))):
             continue
         series, start, numbers, marks = (np.concatenate(column) for column in zip(*pages, strict=True))
         group = start // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
@@ -104,20 +138,20 @@ def _merge(group: Integers, hour: Integers, numbers: Floats, marks: Integers) ->
 
 
 def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
-    return _span(tables, selection, list(_keys_by_series(tables, selection)))
+    return _span(tables, selection.metric, _selected(tables, selection)[1])
 
 
-def _span(tables: Tables, selection: MinuteSelection, series: list[int]) -> tuple[int, int] | None:
+def _span(tables: Tables, metric: str, stretches: list[Stretch]) -> tuple[int, int] | None:
     # Each series is entered from both ends of its key, and left at the first row with a sample.
     edge = (
-        "SELECT minute FROM store_minutes WHERE series = wanted.value AND minute >= ?1 AND minute < ?2"
-        " AND layout IN (SELECT value FROM json_each(?3)) AND substr(numbers, ?4, 8) != zeroblob(8) ORDER BY minute"
+        f"SELECT minute FROM store_minutes WHERE {_IN_STRETCH} AND layout IN (SELECT value FROM json_each(?1))"
+        " AND substr(numbers, ?2, 8) != zeroblob(8) ORDER BY minute"
     )
-    statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?5) AS wanted"
+    statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?3)"
     edges = [
         minute
-        for offset, layouts in _layouts_by_offset(_places(tables, selection.metric)).items()
-        for row in tables.select(statement, (*_bounds(selection.time), as_json(layouts), offset, as_json(series)))
+        for offset, layouts in _layouts_by_offset(_places(tables, metric)).items()
+        for row in tables.select(statement, (as_json(layouts), offset, as_json(stretches)))
         for minute in row
         if minute is not None
     ]
@@ -138,8 +172,9 @@ def _layouts_by_offset(places: Mapping[int, int]) -> dict[int, list[int]]:
     return found
 
 
-def _bounds(time: Between) -> tuple[float, float]:
-    return -math.inf if time.start is None else time.start, math.inf if time.end is None else time.end
+def _bounds(time: Between) -> tuple[int, int]:
+    start, end = (None if edge is None else math.ceil(max(min(edge, _END_OF_TIME), 0)) for edge in time)
+    return start or 0, _END_OF_TIME if end is None else end
 
 
 def _series_ids(tables: Tables, batch: StatBatch) -> Integers:
@@ -167,21 +202,43 @@ def _layout_id(tables: Tables, names: list[str]) -> int:
     return int(layout)
 
 
-def _keys_by_series(tables: Tables, selection: MinuteSelection) -> dict[int, tuple[str, ...]]:
-    """The `by` values of each selected series, in the order of the series' ids."""
+def _selected(
+    tables: Tables, selection: MinuteSelection, job_starting: str = ""
+) -> tuple[dict[int, tuple[str, ...]], list[Stretch]]:
+    """The `by` values of each selected series, in the order of the series' ids, and the times that are wanted of it."""
     condition, parameters = _matching(selection.metric.partition(".")[0], selection.where)
-    columns = ", ".join(["id", *map(_value_of, selection.by)])
+    if job_starting:
+        condition += f" AND {_value_of('job')} >= ? AND {_value_of('job')} < ? || x'ff'"
+        parameters += [job_starting, job_starting]
+    spans: defaultdict[tuple[str, ...], list[tuple[int, int]]] = defaultdict(list)
+    owner: tuple[str, ...] = ()
+    if selection.jobs is None:
+        spans[()].append(_bounds(Between()))
+    else:
+        owner = ("cluster", "job")
+        for cluster, job, time_of_job in selection.jobs:
+            spans[cluster, job].append(_bounds(time_of_job))
+        condition += f" AND {_value_of('job')} {IN_LIST}"
+        parameters.append(as_json([job for _, job in spans]))
+    columns = ", ".join(["id", *map(_value_of, (*owner, *selection.by))])
     statement = f"SELECT {columns} FROM store_series WHERE {condition} AND level = ?"
-    return {row[0]: row[1:] for row in sorted(tables.select(statement, [*parameters, level_name(selection.level)]))}
+    rows = sorted(tables.select(statement, [*parameters, level_name(selection.level)]))
+    stretches = [(row[0], *times) for row in rows for times in spans.get(row[1 : 1 + len(owner)], ())]
+    return {row[0]: row[1 + len(owner) :] for row in rows}, _within(stretches, selection.time)
 
 
-def _read(tables: Tables, window: MinuteSelection, series: list[int]) -> Iterator[_Columns]:
+def _within(stretches: list[Stretch], time: Between) -> list[Stretch]:
+    first, last = _bounds(time)
+    cut = ((series, max(start, first), min(end, last)) for series, start, end in stretches)
+    return [stretch for stretch in cut if stretch[1] < stretch[2]]
+
+
+def _read(tables: Tables, window: MinuteSelection, stretches: list[Stretch]) -> Iterator[_Columns]:
     """Whole hours where the period allows it, and minutes for the rest."""
-    start, end = map(int, _bounds(window.time))
     places = _places(tables, window.metric)
-    stretches = [(id_, start, end) for id_ in series]
+    stretches = _within(stretches, window.time)
     if window.period % HOUR == 0:
-        whole_hours, stretches = hours.read(tables, series, start, end, places)
+        whole_hours, stretches = hours.read(tables, stretches, places)
         yield whole_hours
     for offset, layouts in _layouts_by_offset(places).items():
         yield from _read_minutes(tables, stretches, offset, layouts)

@@ -1,6 +1,7 @@
 """Drops old rows. SQLite uses their pages again, so the file stops growing."""
 
 from batchscope.schemas.documents import Expiry
+from batchscope.stores.sqlite.documents import table_of
 from batchscope.stores.sqlite.tables import IN_LIST, Tables, as_json
 
 
@@ -10,11 +11,15 @@ def expire(tables: Tables, expiry: Expiry) -> None:
         [(expiry.written_before, expiry.kept_family)],
     )
     tables.change("DELETE FROM store_series WHERE NOT EXISTS (SELECT 1 FROM store_minutes WHERE series = id)", [()])
-    tables.change(
-        "DELETE FROM store_documents WHERE collection = ? AND written_at < ?"
-        f" AND NOT coalesce(json_extract(searchable, '$.status'), '') {IN_LIST}",
-        [(collection.name, expiry.written_before, as_json(current)) for collection, current in expiry.jobs],
-    )
+    for collection, kept in expiry.jobs:
+        table = table_of(collection)
+        tables.create(table.schema)
+        source, given = table.matching({})
+        statement, given = f"DELETE {source} AND written_at < ?", [*given, expiry.written_before]
+        if kept:
+            keeping, more = table.matching(kept)
+            statement, given = f"{statement} AND id NOT IN (SELECT id {keeping})", given + more
+        tables.change(statement, [given])
 
 
 def minutes_in_use(tables: Tables, families: list[str]) -> list[int]:

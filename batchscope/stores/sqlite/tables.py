@@ -10,7 +10,7 @@ import msgspec
 from batchscope.schemas.errors import BatchscopeError, Unavailable
 
 _SCHEMA = (
-    # `searchable` repeats the declared fields, so that a search never reads a large body.
+    # Of the collections that have no table of their own: see documents.py.
     """CREATE TABLE IF NOT EXISTS store_documents (
         collection TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL, written_at INTEGER NOT NULL,
         searchable TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (collection, id))""",
@@ -63,6 +63,12 @@ class Tables:
                 raise
             while page := cursor.fetchmany(100):
                 yield from page
+
+    def create(self, schema: Iterable[str]) -> None:
+        """Asked before each write, since the caller may have rolled back the transaction that made the table."""
+        with self._explained():
+            for statement in schema:
+                self._database.execute(statement)
 
     def change(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self._explained():

@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from batchscope.processors.gpu.analysis.api import Options
+from batchscope.query import access
 from batchscope.query.gpu import reports as gpu_reports
 from batchscope.query.gpu import workloads
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Store
-from batchscope.schemas.errors import Forbidden, NotFound
+from batchscope.schemas.errors import NotFound
 from batchscope.schemas.gpu_analysis import Average, Normalise
 from batchscope.web.api import paging, replies
 from batchscope.web.context import CurrentStore, CurrentViewer
@@ -30,9 +31,9 @@ def list_workloads(
 ) -> Response:
     """`workloads`, the newest version of each that you may see, by team and name; and `next_token`."""
     paging.check_page(limit)
-    where = {} if viewer.is_admin else {"team": sorted(viewer.teams)}
+    where = dict(access.workloads(viewer))
     if team:
-        _check_team(viewer, team)
+        access.check_team(viewer, team)
         where["team"] = [team]
     if job:
         where["job"] = [job]
@@ -76,12 +77,7 @@ def get_analysis(
 
 def _versions(store: Store, viewer: Viewer, team: str, name: str) -> list[workloads.Version]:
     # No name is suggested: the closest could be another team's.
-    _check_team(viewer, team)
+    access.check_team(viewer, team)
     if versions := workloads.all_versions(store, {"workload": f"{team}/{name}"}):
         return versions
     raise NotFound(f"{team}/{name}", "no workload has this name", "/api/v1/workloads lists the stored ones.")
-
-
-def _check_team(viewer: Viewer, team: str) -> None:
-    if not (viewer.is_admin or team in viewer.teams):
-        raise Forbidden(f"team {team}", "you are not in it", "Ask an administrator to add you.")

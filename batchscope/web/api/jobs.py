@@ -1,16 +1,21 @@
 """Jobs of both schedulers, and a job's report."""
 
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from msgspec import structs
 
+from batchscope.query.jobs import ledger
 from batchscope.query.jobs import listing as jobs
 from batchscope.query.jobs import report as job_report
+from batchscope.schemas.job import Job
 from batchscope.web.api import paging, replies
 from batchscope.web.context import CurrentStore, CurrentViewer
 
 router = APIRouter(tags=["Jobs"])
+
+_CSV_COLUMNS = [field.name for field in structs.fields(Job) if field.default != ()]
 
 
 @router.get("/jobs", responses={200: {"content": {"text/csv": {}}}})
@@ -29,7 +34,10 @@ def list_jobs(
     token: paging.Token = None,
     form: replies.Format = "json",
 ) -> Response:
-    """`jobs` that you may see, and `next_token`. A page of a search for text can be empty and still have a token."""
+    """`jobs` that you may see, `next_token`, and `notes` on jobs that are known to be missing.
+
+    A page of a search for text can be empty and still have a token.
+    """
     paging.check_limit("limit", limit, jobs.MAX_LIMIT, "jobs in a page", "Ask for fewer, and follow next_token.")
     question = jobs.JobFilter(user=user, status=status, cluster=cluster, scheduler=scheduler, text=text, sort=sort)
     if token:
@@ -41,8 +49,8 @@ def list_jobs(
     page = jobs.find(store, viewer, structs.replace(question, since=since, until=until, limit=limit, after=after))
     next_token = page.next and paging.write_token(question, (since, until, page.next))
     if form == "csv":
-        return replies.as_csv(jobs.JobSummary.__struct_fields__, map(structs.astuple, page.jobs), next_token)
-    return replies.as_json({"jobs": page.jobs, "next_token": next_token})
+        return replies.as_csv(_CSV_COLUMNS, map(attrgetter(*_CSV_COLUMNS), page.jobs), next_token)
+    return replies.as_json({"jobs": page.jobs, "next_token": next_token, "notes": ledger.gaps(store, cluster)})
 
 
 @router.get("/jobs/{job}")
@@ -52,6 +60,11 @@ def get_job_report(
     job: str,
     cluster: Annotated[str | None, Query(description="Needed if several clusters have this id.")] = None,
     run: Annotated[int | None, Query(ge=0, description="From 0. By default the latest.")] = None,
+    submitted: Annotated[
+        str | None, Query(description="If the id was used again: the job that had been submitted by this time.")
+    ] = None,
 ) -> Response:
     """The scheduler's record, the timeline, the tasks, the GPU profiles and the advice."""
-    return replies.as_json(job_report.report(store, viewer, job, cluster, run))
+    return replies.as_json(
+        job_report.report(store, viewer, job, cluster, run, paging.read_time("submitted", submitted))
+    )

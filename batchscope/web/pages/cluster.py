@@ -11,6 +11,7 @@ from batchscope.query import overview, times
 from batchscope.query.jobs import listing as jobs
 from batchscope.query.overview import Scope
 from batchscope.schemas.errors import NotFound
+from batchscope.schemas.job import Job
 from batchscope.schemas.statistics import MINUTE
 from batchscope.web.context import CurrentViewer
 from batchscope.web.pages import cluster_panels
@@ -69,7 +70,7 @@ def cluster_page(
     )
 
 
-def _wasteful(scope: Scope) -> list[jobs.JobSummary]:
+def _wasteful(scope: Scope) -> list[Job]:
     wanted = jobs.JobFilter(
         cluster=scope.cluster, since=scope.start, until=scope.end, sort="waste", limit=WASTEFUL_JOBS
     )

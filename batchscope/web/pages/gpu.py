@@ -8,11 +8,11 @@ from fastapi.responses import HTMLResponse
 
 from batchscope.processors.gpu.analysis import api
 from batchscope.processors.gpu.analysis.times import plain_name
+from batchscope.query import access
 from batchscope.query.gpu import reports as gpu_reports
 from batchscope.query.gpu import workloads
 from batchscope.query.gpu.workloads import Version
-from batchscope.query.viewer import Viewer
-from batchscope.schemas.documents import Store, Where
+from batchscope.schemas.documents import Store
 from batchscope.schemas.errors import NotFound, WrongUsage
 from batchscope.schemas.gpu_analysis import Analysis, Change, Comparison, KernelTime, Normalise
 from batchscope.web.context import CurrentViewer
@@ -43,7 +43,7 @@ def gpu_page(
     kernel: str = "",
     normalise: Normalise = "kernel",
 ) -> HTMLResponse:
-    versions = _visible(store, viewer) if store else []
+    versions = workloads.all_versions(store, access.workloads(viewer)) if store else []
     if not store or not versions:
         return page(request, "no_workloads.html", 404 if workload else 200, viewer=viewer)
     current = _named(versions, workload) if workload else max(versions, key=lambda version: version.sent_us)
@@ -67,11 +67,6 @@ def gpu_page(
         other=other,
         **(_results(analysis, other) if analysis else {}),
     )
-
-
-def _visible(store: Store, viewer: Viewer) -> list[Version]:
-    where: Where = {} if viewer.is_admin else {"team": sorted(viewer.teams)}
-    return workloads.all_versions(store, where) if viewer.is_admin or viewer.teams else []
 
 
 def _named(versions: Sequence[Version], reference: str) -> Version:

@@ -7,10 +7,12 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from batchscope.query import times, units
+from batchscope.query.jobs import ledger
 from batchscope.query.jobs import listing as jobs
 from batchscope.query.jobs import report as job_report
 from batchscope.query.jobs import views as job_views
 from batchscope.query.jobs.report import Report, SeveralJobs, Track, UnknownJob
+from batchscope.schemas.job import SCHEDULERS
 from batchscope.schemas.statistics import MINUTE
 from batchscope.web.context import CurrentStore, CurrentViewer
 from batchscope.web.pages import charts
@@ -75,22 +77,30 @@ def search(
         found=found,
         has_records=has_records,
         sampled=[] if has_records else jobs.sampled_ids(store, viewer)[-50:],
+        gaps=ledger.gaps(store, wanted.cluster),
         searched=jobs.TEXT_SEARCH_JOBS,
         statuses=[
             ("", "Any"),
             *((name, name.replace("_", " ")) for name in dict.fromkeys((*_STATUSES, status)) if name),
         ],
-        schedulers=[("", "Any"), *jobs.SCHEDULERS.items()],
+        schedulers=[("", "Any"), *SCHEDULERS.items()],
         spans=(_SPANS | {since: _SPANS.get(since, f"Since {since}")}).items(),
     )
 
 
 @router.get("/jobs/report")
 def report(
-    request: Request, viewer: CurrentViewer, store: CurrentStore, job: str, cluster: str = "", run: int | None = None
+    request: Request,
+    viewer: CurrentViewer,
+    store: CurrentStore,
+    job: str,
+    cluster: str = "",
+    run: int | None = None,
+    submitted: str = "",
 ) -> HTMLResponse:
+    at = times.parse_time("submitted", submitted) if submitted else None
     try:
-        made = job_report.report(store, viewer, job, cluster, run)
+        made = job_report.report(store, viewer, job, cluster, run, at)
     except SeveralJobs as several:
         return page(request, "job_matches.html", views=job_views, typed=job, matches=several.matches)
     except UnknownJob as unknown:

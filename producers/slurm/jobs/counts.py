@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from batchscope.producers.slurm.jobs.facts import Listing, elements
+from batchscope.producers.slurm.jobs.facts import Listing
 from batchscope.schemas import samples
 from batchscope.schemas.catalogue import Family
 from batchscope.schemas.catalogue.queue import NODES, QUEUE
-from batchscope.schemas.slurm_jobs import UNFINISHED
+from batchscope.schemas.slurm_jobs import UNFINISHED, elements
 
 # By the values of a family's dimensions after `cluster`, each metric's value.
 Counts = dict[tuple[str, ...], dict[str, float]]

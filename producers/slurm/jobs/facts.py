@@ -15,7 +15,6 @@ MAX_TEXT_LENGTH = 500
 MAX_LIST_LENGTH = 8000
 _NOTHING = {"", "N/A", "n/a", "(null)", "None", "NONE", "Unknown", "None assigned"}
 _SIZE = re.compile(r"([\d.]+)([KMGTP]?)[nc]?")
-_INDICES = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 # The queue shows a passing flag in place of the state. In sacct, "requeued" and "resizing" end a run.
 _QUEUE_STATES = {
     **dict.fromkeys(("requeued", "requeue_hold", "requeue_fed", "special_exit", "resv_del_hold"), "pending"),
@@ -93,12 +92,6 @@ def allocate(job: SlurmJob, requested: dict[str, str], allocated: dict[str, str]
         job.memory_bytes = 0.0
     elif "mem" in resources:
         job.memory_bytes = size(resources["mem"])
-
-
-def elements(array_tasks: str | None) -> int:
-    """How many jobs a record stands for: 5 for "1-5%2", and 3 for "0-4:2"."""
-    spans = _INDICES.findall((array_tasks or "").partition("%")[0])
-    return sum(abs(int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in spans) or 1
 
 
 def settled(job: SlurmJob) -> SlurmJob:

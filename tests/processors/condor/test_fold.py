@@ -14,6 +14,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, statistics
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.statistics import StatBatch
+from batchscope.schemas.job_facts import JobFacts
 from tests.support.condor import DOWN, new_fold, only, points_in, poll_of, rows_in
 
 ALWAYS = re.compile(r"^slots\.jobs\.|^jobs\.(schedds\.\w+\.)?totals\.(running|held)\.")
@@ -114,8 +115,10 @@ def test_repeats_and_replays(fold):
     poll = poll_of(60, {"a": ["ann", "bob"]})
     first = fold.apply([poll[0], *poll]).results
     assert points_in(first)[TOTAL] == 2
-    assert fold.apply(poll[1:]).results == fold.apply(poll[2:]).results == []
-    assert list(map(codec.encode, fold.apply(poll).results)) == list(map(codec.encode, first))
+    # A chunk's jobs go to the ledger each time, which knows a repeat.
+    assert [type(result) for result in fold.apply(poll[1:]).results] == [JobFacts]
+    assert fold.apply(poll[2:]).results == []
+    assert list(map(codec.encode, fold.apply(poll).results)) == list(map(codec.encode, first[1:]))
 
 
 def test_a_lost_chunk_is_reported_and_withholds_totals(fold):

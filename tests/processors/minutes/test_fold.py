@@ -12,6 +12,8 @@ from batchscope.runtime import telemetry
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, samples
 from batchscope.schemas.samples import Series
+from batchscope.schemas.statistics import StatBatch
+from tests.support.condor import only
 from tests.support.minutes import LOWEST, Sample, assert_same, batch_of, direct, latest
 
 NOON = 1_600_000_200  # the start of a ten-minute strip
@@ -77,7 +79,7 @@ def test_partial_rollups_merge_to_the_direct_result_in_any_order(flushes, random
     for partition, node in enumerate(["n1", "n2"]):
         fold = new()
         for flush in flushes:
-            results = apply(fold, [sample for sample in flush if sample.entity[3] == node]).results
+            results = only(StatBatch, apply(fold, [sample for sample in flush if sample.entity[3] == node]).results)
             partials += [msgspec.structs.replace(batch, part=str(partition)) for batch in results if batch.is_rollup]
     random.shuffle(partials)
     rollups = new(RollupFold)
@@ -111,5 +113,5 @@ def test_a_long_profile_travels_in_messages_that_fit_the_broker():
     batches = list(samples.batches("task", [series]))
     folded = new().apply(batches)
     assert max(map(len, [*folded.changes, *map(codec.encode, batches + folded.results)])) < 900_000
-    own = [batch for batch in folded.results if not batch.is_rollup]
+    own = [batch for batch in only(StatBatch, folded.results) if not batch.is_rollup]
     assert sum(batch.metrics[CPU].sum.sum() for batch in own) == 60_000

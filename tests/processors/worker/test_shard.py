@@ -15,6 +15,7 @@ from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support.minutes import LOWEST, Sample, assert_same, batch_of, direct, latest
 
 SAMPLES = [Sample(("c", "1", "0", "n1", "0"), 1_600_000_200 + n, "task.rss_bytes", 2**n) for n in range(6)]
+STAGES = {stage.name: stage for stage in stages.ALL}
 
 
 class Bench:
@@ -30,7 +31,7 @@ class Bench:
 
     def shard(self, disk, committed=0):
         settings = replace(self.site.settings, data=self.site.folder / disk)
-        shard = Shard(stages.MINUTES, 0, Connections(settings, self.layout, self.publisher, self.reader))
+        shard = Shard(STAGES["minutes"], 0, Connections(settings, self.layout, self.publisher, self.reader))
         shard.next_offset = committed
         return shard
 
@@ -89,7 +90,7 @@ def test_a_stateless_stage_reads_nothing_before_its_committed_offset(bench, monk
     starts, read = [], bench.reader.read
     monkeypatch.setattr(bench.reader, "read", lambda *span: starts.append(span[2]) or read(*span))
     settings = replace(bench.site.settings, data=bench.site.folder / "a")
-    shard = Shard(stages.SLURM_JOBS, 0, Connections(settings, bench.layout, bench.publisher, bench.reader))
+    shard = Shard(STAGES["slurm-jobs"], 0, Connections(settings, bench.layout, bench.publisher, bench.reader))
     shard.next_offset = 2
     shard.process([], end=3)
     assert min(starts) == 2

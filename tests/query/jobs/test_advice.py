@@ -1,12 +1,11 @@
 import pytest
 
 from batchscope.query.jobs.advice import Evidence, advise
-from batchscope.query.jobs.listing import JobSummary
 from batchscope.query.jobs.report import report
 from batchscope.query.jobs.samples import Kernels
 from batchscope.query.viewer import ADMIN
-from batchscope.schemas.collections import condor
-from tests.support.jobs import GIB, condor_job, load, slurm_job
+from batchscope.schemas.job import Job
+from tests.support.jobs import GIB, condor_job, load, queued_condor_job, slurm_job
 from tests.support.stores import T0, sqlite_store
 
 ONE_TASK = "#SBATCH --ntasks=1 --cpus-per-task="
@@ -62,10 +61,10 @@ def test_cores_that_a_stage_needs_are_not_taken_away():
 
 def test_htcondor_gets_its_own_syntax():
     with sqlite_store() as store:
-        condor_job(store, cpu_seconds=3600, peak_memory_bytes=GIB)
+        condor_job(store, cpu_seconds=3600, memory_bytes=GIB)
         assert requests(store, "2.0") == {"idle_cores": "request_cpus = 1", "unused_memory": "request_memory = 1280MB"}
         reason = "Job has gone over cgroup memory limit"
-        condor_job(store, "3.0@s", collection=condor.JOBS, status="held", hold_code=34, hold_reason=reason)
+        queued_condor_job(store, "3.0@s", status="held", hold_code=34, hold_reason=reason)
         assert requests(store, "3.0") == {"memory_exhausted": "request_memory = 16GB"}
 
 
@@ -81,7 +80,7 @@ def test_lost_runs_are_added_up():
     [(range(60), 2, True), (range(5), 2, False), ([0, 59], 2, False), (range(60), 1, False)],
 )
 def test_kernels_prove_an_idle_gpu_only_if_they_cover_the_run_and_its_gpus(minutes, profiled_gpus, is_idle):
-    run = JobSummary(cluster="alpha", job="7", scheduler="slurm", request_gpus=2, wall_seconds=3600)
+    run = Job(cluster="alpha", job="7", scheduler="slurm", request_gpus=2, wall_seconds=3600)
     kernels = Kernels({T0 + minute * 60: 1.2 for minute in minutes}, profiled_gpus)
     headlines = [each.headline for each in advise(Evidence(run, run, [], 1, None, kernels))]
     assert headlines == (["Its GPUs were idle 99% of the time"] if is_idle else [])

@@ -3,12 +3,11 @@ import pytest
 from batchscope.query.jobs import listing as jobs
 from batchscope.query.jobs.listing import JobFilter, find
 from batchscope.query.viewer import ADMIN, Viewer
-from batchscope.schemas.collections import condor
 from batchscope.schemas.errors import WrongUsage
-from tests.support.jobs import condor_job, slurm_job
+from tests.support.jobs import condor_job, queued_condor_job, slurm_job
 from tests.support.stores import T0, search_store, sqlite_store
 
-RECENT = ["9", "8", "2.0@s", "2.1@s", "2.2@s", "20.0@s", "3.0@s", "7", "6"]
+RECENT = ["9", "8", "2.0@s", "2.1@s", "2.2@s", "3.0@s", "7", "20.0@s", "6"]
 
 
 @pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.slow)])
@@ -22,8 +21,8 @@ def store(request, prefix):
         for job in ("2.0@s", "2.1@s", "2.2@s"):
             condor_job(opened, job, cpu_seconds=5000, command="/bin/fold")
         condor_job(opened, "20.0@s", status="failed")
-        condor_job(opened, "2.0@s", collection=condor.JOBS, status="running")
-        condor_job(opened, "3.0@s", collection=condor.JOBS, status="held")
+        queued_condor_job(opened, "2.0@s", status="running")
+        queued_condor_job(opened, "3.0@s", status="held")
         yield opened
 
 
@@ -38,8 +37,7 @@ def listed(store, viewer=ADMIN, **filters):
 
 
 def test_pages_of_any_size_list_each_job_once_through_ties_and_missing_values(store, monkeypatch):
-    monkeypatch.setattr(jobs, "_OVERLAP", 2)
-    wasteful = ["7", "2.0@s", "2.1@s", "2.2@s", "8", "20.0@s", "3.0@s", "6", "9"]
+    wasteful = ["7", "2.0@s", "2.1@s", "2.2@s", "8", "3.0@s", "6", "9", "20.0@s"]
     for limit in (1, 2, 50):
         assert listed(store, limit=limit) == RECENT
         assert listed(store, limit=limit, sort="waste") == wasteful

@@ -3,14 +3,12 @@ from contextlib import closing
 import pytest
 
 from batchscope.query.gpu import workloads
-from batchscope.query.jobs.listing import JobSummary
 from batchscope.query.jobs.report import SeveralJobs, UnknownJob, report
-from batchscope.query.jobs.runs import nodes_of
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.runtime import database
-from batchscope.schemas.collections import condor
+from batchscope.schemas.job import Job, nodes_of
 from batchscope.stores.sqlite.store import SqliteStore
-from tests.support.jobs import GIB, condor_job, load, slurm_job
+from tests.support.jobs import GIB, condor_job, load, measure, queued_condor_job, slurm_job
 from tests.support.processes import batchscope
 from tests.support.rocm import write_workload
 from tests.support.stores import T0, TASK_LEVEL, batch, search_store, sqlite_store
@@ -66,8 +64,8 @@ def test_runs_are_kept_apart_and_a_minute_of_both_goes_to_neither(store):
 
 
 def test_a_running_condor_job_follows_its_ended_runs(store):
-    condor_job(store, collection=condor.RUNS, run=0, minutes=30, status="interrupted", lost=True)
-    condor_job(store, collection=condor.JOBS, status="running", start=T0 + 3600, starts=2, changed_at=T0 + 3660)
+    condor_job(store, run=0, minutes=30, status="interrupted", lost=True)
+    queued_condor_job(store, status="running", started_at=T0 + 3600, starts=2, polled_at=T0 + 3660)
     load(store, [("n1", 4, 2)], "2.0@s", minutes=30)
     load(store, [("n1", 1, 2)], "2.0@s", start=T0 + 3600, minutes=40)
     made = report(store, ADMIN, "2.0")
@@ -96,11 +94,12 @@ def test_steps_that_follow_one_another_within_a_minute_do_not_add_up(store):
     load(store, [("n1", 1, 3)], minutes=2)
     rows = [(("alpha", "7", "1", "n1", "0"), at, 1, {"task.rss_bytes": [2 * GIB]}) for at in (T0 + 60, T0 + 120)]
     store.put_statistics([batch(TASK_LEVEL, rows)])
+    measure(store)
     assert report(store, ADMIN, "7").run.peak_memory_bytes == 3 * GIB
 
 
 def test_slurms_lists_of_nodes():
-    job = JobSummary(cluster="alpha", job="7", scheduler="slurm", nodes="n[08-10,12],gpu,r[1-2]c[3]")
+    job = Job(cluster="alpha", job="7", scheduler="slurm", nodes="n[08-10,12],gpu,r[1-2]c[3]")
     assert nodes_of(job) == ["n08", "n09", "n10", "n12", "gpu", "r1c3", "r2c3"]
 
 

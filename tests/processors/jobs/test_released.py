@@ -3,14 +3,14 @@ from operator import attrgetter
 import pytest
 from msgspec import structs
 
-from batchscope.processors.jobs import JobFold
+from batchscope.processors.jobs.facts import FactFold
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.history import HistoryBatch
 from batchscope.schemas.jobs import FinishedJob
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support import history, slurm_jobs
 from tests.support.condor import only
 from tests.support.history import T0, ended
+from tests.support.ledger import Ledger
 
 EVICTED = {"JobStatus": 2, "RunInstanceID": 0, "JobCurrentStartDate": T0 + 100, "EpochWriteDate": T0 + 1000}
 LAST = {"JobStatus": 2, "RunInstanceID": 1, "JobCurrentStartDate": T0 + 1000, "EpochWriteDate": T0 + 3700}
@@ -18,7 +18,7 @@ RUNS = [ended(**EVICTED, ExitCode=None), ended(**LAST)]
 
 
 def jobs_of(items):
-    return JobFold().apply(only(HistoryBatch | SlurmJobBatch, items)).results
+    return only(FinishedJob, Ledger().apply(*items))
 
 
 def best(jobs):
@@ -62,6 +62,8 @@ def test_slurm_gives_each_finished_run_once_and_sacct_holds_against_a_later_sque
 
 def test_a_record_too_large_for_a_message_is_refused_and_the_next_flows():
     good = SlurmJob(id="1", state="failed", submitted_at=T0)
-    letter, job = jobs_of([SlurmJobBatch("c", T0, [structs.replace(good, user="x" * 2**20), good])])
+    batch = SlurmJobBatch("c", T0, [structs.replace(good, user="x" * 2**20), good])
+    letter, facts = FactFold().apply([batch]).results
+    [job] = jobs_of([facts])
     assert isinstance(letter, DeadLetter)
     assert job.id == f"c/1#{T0}"

@@ -5,9 +5,10 @@ from batchscope.query.viewer import Viewer
 from batchscope.schemas.catalogue import FAMILIES
 from batchscope.schemas.errors import Forbidden
 from tests.support.slurm_jobs import read, stored
-from tests.support.stores import T0, batch, sqlite_store
+from tests.support.stores import batch, sqlite_store
 
 RSS, QUEUE, KERNELS = "task.rss_bytes", "queue.jobs", "gpu.kernel_seconds"
+WHILE_THEY_RAN = 1798194960
 ALICE = Viewer("alice", frozenset({"vision"}))
 
 
@@ -22,7 +23,7 @@ def store():
     with sqlite_store() as opened:
         stored(opened, read("sacct.finished.txt"))
         for (metric, depth), values in levels.items():
-            rows = [(entity.split(), T0, 1, {metric: [value]}) for entity, value in values.items()]
+            rows = [(entity.split(), WHILE_THEY_RAN, 1, {metric: [value]}) for entity, value in values.items()]
             opened.put_statistics([batch(FAMILIES[metric.partition(".")[0]].dimensions[:depth], rows)])
         yield opened
 

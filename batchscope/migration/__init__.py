@@ -1,0 +1,1 @@
+"""Brings the jobs of a store from before the ledger into it. The old documents stay as they are."""

@@ -1,0 +1,99 @@
+"""Who may see what. Every route, page and query asks here.
+
+An administrator sees everything. Anyone else sees cluster totals, the jobs that the ledger has under their name,
+those jobs' samples for the time in which they ran, and their teams' GPU workloads. A question about statistics is
+answered whole or refused, and never narrowed in silence.
+"""
+
+from collections.abc import Sequence
+
+from batchscope.query.jobs import filters as job_filters
+from batchscope.query.jobs import ledger
+from batchscope.query.jobs.filters import Filters, Selected
+from batchscope.query.viewer import Viewer
+from batchscope.schemas.catalogue import Family
+from batchscope.schemas.documents import Between, Store, Where
+from batchscope.schemas.errors import Forbidden
+
+# A total split by these is still a total: none names a person, a group, a job or a node.
+_OF_TOTALS = frozenset(
+    {"cluster", "schedd", "partition", "status", "state", "type", "age", "reason", "usage_model", "site", "resource"}
+)
+
+
+def jobs(viewer: Viewer, user: str | None = None) -> Where:
+    """Selects the records that the viewer may see, and of those the user's, if one is named."""
+    if viewer.is_admin:
+        return {"user": user} if user else {}
+    return {"user": viewer.user if viewer.user and user in (None, "", viewer.user) else []}
+
+
+def sees_jobs_without_record(viewer: Viewer) -> bool:
+    """Only a record says whose a job is."""
+    return viewer.is_admin
+
+
+def workloads(viewer: Viewer) -> Where:
+    """Selects the workloads that the viewer may see."""
+    return {} if viewer.is_admin else {"team": sorted(viewer.teams)}
+
+
+def sees_team(viewer: Viewer, team: str) -> bool:
+    return viewer.is_admin or team in viewer.teams
+
+
+def check_team(viewer: Viewer, team: str) -> None:
+    if not sees_team(viewer, team):
+        raise Forbidden(f"team {team}", "you are not in it", "Ask an administrator to add you.")
+
+
+def sees_whole(viewer: Viewer, family: Family, filters: Filters, by: Sequence[str]) -> bool:
+    """Whether the viewer may see all that this question selects, whatever the ledger holds."""
+    if viewer.is_admin or family.name == "daemon" or {*filters, *by} <= _OF_TOTALS:
+        return True
+    if "workload" in family.dimensions and "workload" in filters:
+        return _sees_workloads(viewer, filters["workload"])
+    # A site's counter may have an attribute called user, with any meaning, and has no such dimension.
+    return "user" in family.dimensions and _is_own(viewer, filters)
+
+
+def statistics(
+    store: Store, viewer: Viewer, family: Family, filters: Filters, by: Sequence[str], span: Between
+) -> Selected | None:
+    """The rows that answer a question, or None if there are none. Raises Forbidden unless the viewer may see them."""
+    if sees_whole(viewer, family, filters, by):
+        return job_filters.resolve(store, family, filters, span)
+    if not (viewer.user and "job" in family.dimensions and (_is_own(viewer, filters) or _owns(store, viewer, filters))):
+        raise refusal(viewer, family)
+    has_workloads = "workload" in family.dimensions
+    # A workload's clock can be an estimate, and it is its team that protects it.
+    selected = job_filters.resolve(store, family, {**filters, "user": [viewer.user]}, span, timed=not has_workloads)
+    if selected and has_workloads:
+        # Anyone can import a workload with any job's id.
+        names = store.dimension_values(family.name, "workload", selected.where, jobs=selected.jobs)
+        if not _sees_workloads(viewer, [*names, *filters.get("workload", ())]):
+            cause = "they include a workload of a team that you are not in"
+            raise Forbidden(f"{family.name} metrics", cause, "Filter by workload=TEAM/NAME, with one of your teams.")
+        return selected._replace(where={**selected.where, "workload": names}) if names else None
+    return selected
+
+
+def refusal(viewer: Viewer, family: Family) -> Forbidden:
+    cause = "you may see only your own jobs, your teams' workloads and cluster totals"
+    return Forbidden(f"{family.name} metrics", cause, f"Filter by user={viewer.user}, or ask an administrator.")
+
+
+def _sees_workloads(viewer: Viewer, names: Sequence[str]) -> bool:
+    return all(sees_team(viewer, name.partition("/")[0]) for name in names)
+
+
+def _is_own(viewer: Viewer, filters: Filters) -> bool:
+    return bool(viewer.user) and set(filters.get("user", ())) == {viewer.user}
+
+
+def _owns(store: Store, viewer: Viewer, filters: Filters) -> bool:
+    """Whether each id is that of one of the viewer's jobs. Another job of the same id is then left out."""
+    if not filters.get("job") or "user" in filters:
+        return False
+    own, records = {"user": [viewer.user or ""]}, ledger.of(store)
+    return all(job_filters.recorded(records, own, filters.get("cluster"), [job], Between()) for job in filters["job"])

@@ -1,1 +1,0 @@
-"""Documents of a Slurm cluster."""

@@ -1,0 +1,117 @@
+"""Derives the records of one job id from its entries and hours, and gives those that have changed."""
+
+import zlib
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+
+from batchscope.processors.jobs import figures, hours, released, revisions, runs
+from batchscope.processors.jobs.hours import Cut, Hour
+from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry
+from batchscope.processors.jobs.state import pack
+from batchscope.schemas.job import HOUR, Job
+from batchscope.schemas.job_facts import NodeMinute
+from batchscope.schemas.stream import Record
+
+# Added to a record's id, for the cuts of an HTCondor job's latest run where they differ from the whole job's.
+_LATEST_RUN = " latest"
+
+
+@dataclass
+class Outcome:
+    """What is to be sent, and what is to be saved and logged. Both are by id, so that each is saved once."""
+
+    results: list[Record] = field(default_factory=list)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    hours: dict[tuple[str, str, int], Hour] = field(default_factory=dict)
+
+
+def publish(
+    derived: Sequence[runs.Run],
+    all_hours: Sequence[tuple[Hour, bool]],
+    read_minutes: Callable[[Hour], list[NodeMinute]],
+    again: Container[str],
+    hours_again: Container[str],
+    outcome: Outcome,
+) -> list[runs.Run]:
+    """Returns the runs that were published: those that changed, and those whose id is in `again`."""
+    if all_hours:
+        _cut_hours(derived, all_hours, read_minutes, hours_again, outcome)
+    published = []
+    for run in derived:
+        entry, job = run.entry, run.job
+        own = [hour for hour, _ in all_hours if _is_during(hour, job)]
+        revision = revisions.of(run, sum([hour.samples for hour in own]))
+        if own:
+            key = job.id + _LATEST_RUN if _has_earlier_runs(job) else job.id
+            hours.add_usage(job, [hour.cuts[key] for hour in own if key in hour.cuts])
+        for name, value in figures.derived(job).items():
+            setattr(job, name, value)
+
+        digest = zlib.crc32(pack(job)) + 1
+        if digest == entry.digest and revision <= entry.revision and job.id not in again:
+            continue
+        # The facts alone nearly always give a higher revision. They need not where a store holds a record whose own
+        # facts were forgotten, or where a late run has come between two others.
+        job.revision = max(revision, entry.revision + (digest != entry.digest))
+        entry.revision, entry.digest, entry.status, entry.number = job.revision, digest, job.status, job.run or 0
+        outcome.results.append(job)
+        if finished := released.finished(job):
+            outcome.results.append(finished)
+        published.append(run)
+    return published
+
+
+def _is_during(hour: Hour, job: Job) -> bool:
+    if job.samples_from is None:
+        return False
+    return job.samples_from < hour.hour + HOUR and (job.ended_at is None or hour.hour <= job.ended_at)
+
+
+def _has_earlier_runs(job: Job) -> bool:
+    return hours.span_of(job, latest_run=True) != hours.span_of(job, latest_run=False)
+
+
+def _cut_hours(
+    derived: Sequence[runs.Run],
+    all_hours: Sequence[tuple[Hour, bool]],
+    read_minutes: Callable[[Hour], list[NodeMinute]],
+    again: Container[str],
+    outcome: Outcome,
+) -> None:
+    spans: dict[str, tuple[int, float]] = {}
+    for job in (run.job for run in derived):
+        spans[job.id] = hours.span_of(job, latest_run=False)
+        spans[job.id + _LATEST_RUN] = hours.span_of(job, latest_run=True) if _has_earlier_runs(job) else (0, 0)
+    # An HTCondor job's hours are published for the whole job, and not for each run as well.
+    counted = {run.job.id for run in derived if run.entry.epoch == NO_EPOCH and run.entry.at != ONLY_SAMPLES}
+
+    for hour, is_behind in all_hours:
+        wanted = {
+            key: (max(start, hour.hour), int(min(end, hour.hour + HOUR)))
+            for key, (start, end) in spans.items()
+            if max(start, hour.hour) < min(end, hour.hour + HOUR)
+        }
+        before = {key: cut for key, cut in hour.cuts.items() if key in spans}
+        after = before
+        if is_behind or wanted != {key: (cut.start, cut.end) for key, cut in before.items()}:
+            after = _cuts(hour, wanted, before, read_minutes(hour))
+            hour.cuts = {key: cut for key, cut in hour.cuts.items() if key not in spans} | after
+            outcome.hours[hour.cluster, hour.job, hour.hour] = hour
+        changed = [key for key in before | after if key in counted and before.get(key) != after.get(key)]
+        if changed:
+            hour.revision = max(revisions.FIRST + hour.samples, hour.revision + 1)
+        for key in dict.fromkeys([*changed, *(key for key in after if key in again and key in counted)]):
+            outcome.hours[hour.cluster, hour.job, hour.hour] = hour
+            if any(cut and cut.minutes for cut in (before.get(key), after.get(key))):
+                outcome.results.append(hours.published(hour, key, after.get(key)))
+
+
+def _cuts(
+    hour: Hour, wanted: dict[str, tuple[int, int]], before: dict[str, Cut], minutes: list[NodeMinute]
+) -> dict[str, Cut]:
+    samples = sum(each.samples for each in minutes if hour.hour <= each.minute < hour.hour + HOUR)
+    if samples < hour.samples:
+        # The hour's minutes have been forgotten, so a cut that was made of them all is the best there is.
+        return {key: cut for key, cut in before.items() if key in wanted}
+    hour.samples = samples
+    return {key: hours.cut(minutes, *span) for key, span in wanted.items()}

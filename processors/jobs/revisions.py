@@ -1,0 +1,40 @@
+"""A record's revision, from the facts behind it. A replay gives the same one, and a poorer record a lower one."""
+
+from msgspec import structs
+
+from batchscope.processors.jobs.figures import ARITHMETIC
+from batchscope.processors.jobs.merging import has_ended
+from batchscope.processors.jobs.runs import Run
+from batchscope.schemas.job import UNKNOWN
+
+# From the weightiest part down. The whole stays below 2^53, which a JavaScript subscriber can hold, and the first
+# part alone is above every revision that the `jobs` topic had before the ledger.
+FIRST = ARITHMETIC << 49
+_RANK = 1 << 46
+_FIELD = 1 << 40
+_FACT = 1 << 32
+
+
+def of(run: Run, samples: int) -> int:
+    """`samples` counts those of the hours in which it ran. Call it before they have changed the record.
+
+    Each part can only grow as facts come. The rank and the number of known fields lead, so that they decide
+    between the record in a store and one that is made anew after the run was forgotten.
+    """
+    job = run.job
+    if job.replaced_by:
+        rank = 5
+    elif not run.facts:
+        rank = 1 if job.source == "epochs" else 0
+    elif job.status == UNKNOWN or not has_ended(job):
+        rank = 2
+    else:
+        rank = 3 if job.source == "queue" else 4
+    fields = 0
+    if rank > 2:
+        values = structs.astuple(job)
+        # A stated lack of a memory limit is as good as a limit.
+        fields = len(values) - values.count(None) + (job.request_memory_bytes is None and job.scheduler == "slurm")
+    times = sum([2 * (fact.seen_at or fact.ended_at or 0) for fact in run.facts]) + (job.status == UNKNOWN)
+    known = rank * _RANK + (fields + bool(samples)) * _FIELD
+    return FIRST + known + (len(run.facts) + run.context) * _FACT + times + samples

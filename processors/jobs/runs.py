@@ -1,0 +1,151 @@
+"""Turns the entries under one job id into runs: which are the same, which are one job, and whose samples are whose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from msgspec import structs
+
+from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry, merged
+from batchscope.schemas.job import UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
+from batchscope.schemas.job_facts import Fact
+from batchscope.schemas.statistics import MINUTE
+
+
+@dataclass(slots=True)
+class Run:
+    entry: Entry
+    # Its record, still without figures and revision.
+    job: Job
+    # What the record rests on. For the revision.
+    facts: list[Fact]
+    # Counts what the other runs have added to the record. For the revision.
+    context: int = 0
+
+
+def of(entries: Sequence[Entry]) -> list[Run]:
+    """`entries` are in order of time, and follow one another."""
+    told = [entry for entry in entries if entry.at != ONLY_SAMPLES]
+    runs = (_of_condor if scheduler_of(entries[0].job) == "htcondor" else _of_slurm)(told)
+    if entries[0].at == ONLY_SAMPLES:
+        [entry, *_] = entries
+        job = Job(entry.cluster, entry.job, scheduler_of(entry.job), id=entry.id)
+        job.replaced_by = next((run.job.id for run in runs if run.job.in_totals), None)
+        job.samples_from = None if job.replaced_by else 0
+        runs.insert(0, Run(entry, job, []))
+    return runs
+
+
+def _run(entry: Entry) -> Run:
+    job = merged(entry.facts, entry.missed_at)
+    job.id, job.in_totals = entry.id, entry.epoch == NO_EPOCH
+    return Run(entry, job, entry.facts)
+
+
+def _of_slurm(entries: Sequence[Entry]) -> list[Run]:
+    runs = [_run(entry) for entry in entries if entry.facts]
+    if len(runs) > 1:
+        for run in runs:
+            if run.job.submitted_at is None and (fuller := _same_run(run, runs)):
+                _join(run, fuller)
+    kept = [run for run in runs if run.job.in_totals]
+    earlier: Job | None = None
+    for run in kept:
+        # Older releases of sacct do not count restarts. The first run's predecessor may have been forgotten.
+        if run.job.run is None and earlier is None:
+            run.job.run = run.context = run.entry.number
+        elif run.job.run is None and earlier is not None:
+            run.job.run = run.context = (earlier.run or 0) + 1 if is_same_job(earlier, run.job) else 0
+        earlier = run.job
+    _share_out_time(kept)
+    return runs
+
+
+def _same_run(run: Run, runs: list[Run]) -> Run | None:
+    """Saved output may lack the submit time. Its run is then the one with the same start, or the one that waited."""
+    start = run.job.started_at
+    others = [o for o in runs if o is not run and o.job.in_totals and has_same_owner(o.job, run.job)]
+    if start is None:
+        return others[0] if others else None
+    before = [other for other in others if 0 < other.entry.at <= start and other.job.submitted_at]
+    same_start = [other for other in before if other.job.started_at == start]
+    return same_start[-1] if same_start else before[-1] if before and before[-1].job.started_at is None else None
+
+
+def _join(poorer: Run, fuller: Run) -> None:
+    fuller.facts = fuller.facts + poorer.facts
+    fuller.job = merged(fuller.facts, max(fuller.entry.missed_at, poorer.entry.missed_at))
+    fuller.job.id, fuller.job.in_totals = fuller.entry.id, True
+    poorer.job.in_totals, poorer.job.replaced_by = False, fuller.entry.id
+
+
+def _of_condor(entries: Sequence[Entry]) -> list[Run]:
+    runs: list[Run] = []
+    for at, own in groupby(entries, key=lambda entry: entry.at):
+        others = list(own)
+        # An epoch can come before anything else of its job.
+        whole = others.pop(0) if others[0].epoch == NO_EPOCH else Entry(others[0].cluster, others[0].job, at, NO_EPOCH)
+        epochs = [_run(entry) for entry in others if entry.facts]
+        if not (whole.facts or epochs):
+            continue
+        run = _run(whole) if whole.facts else Run(whole, structs.replace(epochs[-1].job, run=None), [])
+        if epochs and run.job.source != "history":
+            run.context = len(epochs)
+            if run.job.status != "running":
+                run.job = _over_epochs(run.job, [epoch.job for epoch in epochs])
+        run.job.id, run.job.in_totals = whole.id, True
+        is_next_run = run.job.status == "running" and all(e.job.started_at != run.job.started_at for e in epochs)
+        _share_out_time([*epochs, run] if is_next_run else epochs)
+        runs += [run, *epochs]
+    jobs = [run for run in runs if run.job.in_totals]
+    _share_out_time(jobs)
+    for job in (run.job for run in jobs):
+        # The queue gives the latest start, and the samples of the runs before it are the job's too.
+        if job.queue_wait_seconds is not None and job.samples_from == _minute(job.started_at or 0):
+            job.samples_from = min(
+                job.samples_from or 0, _minute((job.submitted_at or 0) + int(job.queue_wait_seconds))
+            )
+    return runs
+
+
+def _over_epochs(job: Job, epochs: list[Job]) -> Job:
+    """The queue's record of a job that is held, or waits again, does not say what its runs used."""
+
+    def known(name: str) -> list[float]:
+        return [value for epoch in epochs if (value := getattr(epoch, name)) is not None]
+
+    whole = structs.replace(epochs[-1], run=None, started_at=epochs[0].started_at)
+    whole.status, whole.source, whole.seen_at = job.status, job.source, job.seen_at
+    whole.hold_code, whole.hold_reason = job.hold_code, job.hold_reason
+    whole.queue_wait_seconds = job.queue_wait_seconds
+    whole.peak_memory_bytes = max(known("peak_memory_bytes"), default=None)
+    for name in ("wall_seconds", "cpu_seconds", "badput_seconds"):
+        setattr(whole, name, sum(values) if (values := known(name)) else None)
+    return whole
+
+
+def _share_out_time(runs: list[Run]) -> None:
+    """Give each run the minutes in which it ran. Ids come round again, so even an only run gets no others."""
+    started = [run for run in runs if run.job.started_at]
+    for run in started:
+        job = run.job
+        end = job.ended_at or (job.seen_at if job.status == UNKNOWN else None)
+        job.samples_from = _minute(job.started_at or 0)
+        job.samples_until = None if end is None else _minute(end) + MINUTE
+    for one, other in pairwise(started):
+        earlier, later = one.job, other.job
+        edge = _minute(later.started_at or 0)
+        if earlier.samples_until is not None and earlier.samples_until <= edge:
+            continue
+        one.context, other.context = one.context + 1, other.context + 1
+        if is_same_job(earlier, later):
+            earlier.samples_until = edge + MINUTE
+            earlier.shared_minutes += (edge,)
+            later.shared_minutes += (edge,)
+        else:
+            # A minute of two jobs holds a mix of their samples, and so is neither's.
+            earlier.samples_until, later.samples_from = edge, edge + MINUTE
+
+
+def _minute(moment: int) -> int:
+    return moment // MINUTE * MINUTE

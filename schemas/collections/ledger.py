@@ -1,0 +1,55 @@
+"""The ledger in a store. `docs/ledger.md` describes the fields."""
+
+from batchscope.schemas.collections import jobs
+from batchscope.schemas.documents import Collection, FieldType, Spread
+
+# The `open_until` of a job that waits or runs.
+FOR_EVER = 2**33
+
+_FIELDS: dict[str, FieldType] = {
+    **{name: kind for name, kind in jobs.FIELDS.items() if "disk" not in name},
+    **dict.fromkeys(("id", "replaced_by", "source", "from_samples", "name", "account", "partition"), "keyword"),
+    **dict.fromkeys(("array_job", "array_id", "nodes", "slot"), "keyword"),
+    **dict.fromkeys(("hold_reason", "remove_reason"), "text"),
+    **dict.fromkeys(("revision", "elements", "starts", "hold_code"), "long"),
+    **dict.fromkeys(("seen_at", "samples_from", "samples_until"), "date"),
+    **dict.fromkeys(("cores", "badput_seconds"), "double"),
+    "in_totals": "boolean",
+    # The rest are for searching, and are not part of the record.
+    # Orders records that are otherwise equal, by their job's id as a number.
+    "sort_id": "keyword",
+    # When it ended or, if that is not known, when it was last seen.
+    "open_until": "long",
+    # The time over which its hours are spread.
+    "held_from": "long",
+    "held_until": "long",
+}
+LEDGER = Collection(
+    "ledger",
+    _FIELDS,
+    indexes=(
+        ("job",),
+        ("array_job",),
+        ("-submitted_at", "sort_id"),
+        ("-wasted_core_hours", "sort_id"),
+        ("user", "-submitted_at", "sort_id"),
+        ("user", "open_until"),
+        ("status", "-submitted_at", "sort_id"),
+        ("open_until", "in_totals"),
+        ("held_until", "held_from"),
+    ),
+    columns=("cluster", "scheduler", "group", "account", "partition"),
+    spread=Spread("held_from", "held_until", ("core_hours", "gpu_hours", "badput_core_hours", "wasted_core_hours")),
+)
+HOURS = Collection(
+    "job-hours",
+    {
+        **dict.fromkeys(("record", "cluster", "job"), "keyword"),
+        **dict.fromkeys(("cores", "peak_memory_bytes", "node_peak_memory_bytes", "gpus"), "double"),
+        "hour": "date",
+        "minutes": "long",
+    },
+    indexes=(("record", "hour"), ("hour",)),
+)
+# How far each migration of this store has come, under the migration's name.
+MIGRATIONS = Collection("migrations", {"done": "boolean", "step": "keyword", "records": "long"})

@@ -1,0 +1,166 @@
+"""The ledger's records, for both schedulers. `avro/ledger.avsc` and `avro/job_hours.avsc` describe each field."""
+
+import re
+
+from msgspec import Struct
+
+from batchscope.schemas.ads import MAX_TIME
+from batchscope.schemas.slurm_jobs import UNFINISHED
+
+HOUR = 3600
+SCHEDULERS = {"htcondor": "HTCondor", "slurm": "Slurm"}
+# The status of a run that left the queue before its end was seen, and of a job that is known only from samples.
+UNKNOWN = "unknown"
+# How a Slurm run ends when its job goes back into the queue.
+REQUEUED = ("requeued", "preempted", "node_fail")
+_MAX_NODES = 100_000
+
+
+class Job(Struct):
+    """One run of a job or, from HTCondor, also a job over all its runs. What is not known is None.
+
+    New fields go last: this is the order of the API's CSV columns, and facts are stored by position.
+    """
+
+    cluster: str
+    job: str
+    scheduler: str
+    status: str = UNKNOWN
+    run: int | None = None
+    array_id: str | None = None
+    name: str | None = None
+    command: str | None = None
+    user: str | None = None
+    group: str | None = None
+    account: str | None = None
+    partition: str | None = None
+    nodes: str | None = None
+    slot: str | None = None
+    starts: int | None = None
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    hold_code: int | None = None
+    hold_reason: str | None = None
+    remove_reason: str | None = None
+    submitted_at: int | None = None
+    started_at: int | None = None
+    ended_at: int | None = None
+    seen_at: int | None = None
+    request_cpus: float | None = None
+    request_gpus: float | None = None
+    request_memory_bytes: float | None = None
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak_memory_bytes: float | None = None
+    queue_wait_seconds: float | None = None
+    core_hours: float | None = None
+    gpu_hours: float | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    badput_core_hours: float | None = None
+    wasted_core_hours: float | None = None
+    id: str = ""
+    revision: int = 0
+    in_totals: bool = False
+    replaced_by: str | None = None
+    source: str = "samples"
+    array_job: str | None = None
+    elements: int | None = None
+    cores: float | None = None
+    badput_seconds: float | None = None
+    from_samples: tuple[str, ...] = ()
+    samples_from: int | None = None
+    samples_until: int | None = None
+    shared_minutes: tuple[int, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+    @property
+    def label(self) -> str:
+        """The id that its owner knows it by."""
+        return self.array_id or self.job
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.command or "").rpartition("/")[2]
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether it waited or ran when it was last seen."""
+        if self.status == UNKNOWN or self.replaced_by:
+            return False
+        return self.source == "queue" if self.scheduler == "htcondor" else self.status in UNFINISHED
+
+
+class JobHour(Struct, kw_only=True):
+    """What the samples measured of one run in one hour."""
+
+    id: str
+    revision: int
+    record: str
+    cluster: str
+    job: str
+    hour: int
+    minutes: int
+    cores: float | None = None
+    peak_memory_bytes: float | None = None
+    node_peak_memory_bytes: float | None = None
+    gpus: float | None = None
+
+    @property
+    def key(self) -> str:
+        return self.record
+
+
+def scheduler_of(job: str) -> str:
+    return "htcondor" if "@" in job else "slurm"
+
+
+def is_same_job(earlier: Job, later: Job) -> bool:
+    """Whether two runs that follow one another under one id are one job. Otherwise the id was used again."""
+    if later.scheduler == "htcondor":
+        return earlier.submitted_at == later.submitted_at
+    if not has_same_owner(earlier, later):
+        return False
+    if earlier.status in (*REQUEUED, "resizing"):
+        return True
+    # Where the earlier run's end was not seen, only Slurm's count of restarts can speak against a requeue.
+    return earlier.ended_at is None if later.run is None else later.run > (earlier.run or 0)
+
+
+def has_same_owner(one: Job, other: Job) -> bool:
+    """Saved output may lack the owner."""
+    return one.user == other.user or None in (one.user, other.user)
+
+
+def nodes_of(run: Job) -> list[str]:
+    """From Slurm's `node[01-03,07],gpu1` or HTCondor's `slot1@node01.example.org`."""
+    if run.slot:
+        return [run.slot.rpartition("@")[2].partition(".")[0]]
+    return [name for listed in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", run.nodes or "") for name in _expanded(listed)]
+
+
+def _expanded(pattern: str) -> list[str]:
+    bracket = re.search(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]", pattern)
+    if not bracket:
+        return [pattern]
+    names: list[str] = []
+    endings = _expanded(pattern[bracket.end() :])
+    for part in bracket[1].split(","):
+        low, _, high = part.partition("-")
+        for number in range(int(low), int(high or low) + 1):
+            names += [f"{pattern[: bracket.start()]}{number:0{len(low)}}{ending}" for ending in endings]
+            if len(names) >= _MAX_NODES:
+                return names
+    return names
+
+
+def fault(job: Job) -> str | None:
+    """Why this record cannot be stored, if it cannot."""
+    if not (job.id and job.cluster and job.job) or job.revision < 0:
+        return "a job's record lacks its id, its cluster or its revision"
+    if any(not 0 <= (at or 0) < MAX_TIME for at in (job.submitted_at, job.started_at, job.ended_at, job.seen_at)):
+        return "a job's time is not in Unix seconds"
+    return None
