@@ -66,7 +66,7 @@ def _new_app(settings: Settings) -> App:
         client.group_name(settings, GROUP),
         broker=[f"kafka://{broker.strip()}" for broker in settings.kafka.split(",")],
         broker_credentials=_credentials(settings),
-        broker_client_id="batchscope",
+        broker_client_id=client.CLIENT_ID,
         broker_session_timeout=session,
         broker_heartbeat_interval=min(3, session / 4),
         broker_request_timeout=max(90, session + 5),

@@ -21,6 +21,8 @@ from batchscope.schemas.topics import Topic
 
 # A dead letter holds its message only if both still fit the broker's default limit.
 MAX_DEAD_LETTER_BYTES = 950_000
+# It differs from that of release 0.1.0, so that a group's members show whether they have been upgraded.
+CLIENT_ID = "batchscope-2"
 
 
 class Message(NamedTuple):
@@ -73,7 +75,7 @@ def partition_for(key: bytes, partitions: int) -> int:
 def config(settings: Settings) -> dict[str, Any]:
     return {
         "bootstrap.servers": settings.kafka,
-        "client.id": "batchscope",
+        "client.id": CLIENT_ID,
         "logger": logging.getLogger("librdkafka"),
         "reconnect.backoff.max.ms": 2000,
         # What it raises comes out of the client's next poll or flush.
