@@ -9,8 +9,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from batchscope.consumers import retention
-from batchscope.consumers.graphite.sink import GraphiteSink
-from batchscope.consumers.influxdb.sink import InfluxSink
+from batchscope.consumers.sinks import configured
 from batchscope.consumers.store import StoreSink
 from batchscope.migration import progress
 from batchscope.migration.source import migrate
@@ -102,16 +101,7 @@ def _migration(store: Store, pipeline: "Pipeline", retry: bool) -> Source:
 
 def server_sinks(settings: Settings) -> list[Sink]:
     """A sink for each server that the settings name."""
-    sinks: list[Sink] = []
-    if settings.elasticsearch:
-        from batchscope.stores.elasticsearch.store import ElasticsearchStore  # its client takes a second to import
-
-        sinks.append(StoreSink(ElasticsearchStore(settings), settings))
-    if settings.graphite:
-        sinks.append(GraphiteSink(settings))
-    if settings.influxdb:
-        sinks.append(InfluxSink(settings))
-    return sinks
+    return [sink.load().open(settings) for sink in configured(settings)]
 
 
 class Pipeline:

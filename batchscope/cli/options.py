@@ -3,23 +3,29 @@
 import gc
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option, Typer
 
+from batchscope.consumers import sinks
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.runtime.settings import Settings
+
+
+def address_of(sink: sinks.ServerSink) -> Any:
+    return Option(metavar=sink.address_form, help=sink.address_help)
+
 
 Config = Annotated[Path | None, Option(metavar="FILE", help="The TOML settings file.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder.  [default: batchscope-data]")]
 Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.  [default: mypool]")]
 Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's brokers.  [default: localhost:9092]")]
 Prefix = Annotated[str | None, Option(metavar="NAME", help="Starts topic and index names.  [default: batchscope]")]
-Elasticsearch = Annotated[str | None, Option(metavar="URL", help="An Elasticsearch or OpenSearch server.")]
-Graphite = Annotated[str | None, Option(metavar="HOST:PORT", help="Graphite's carbon receiver.")]
-Influxdb = Annotated[str | None, Option(metavar="URL", help="An InfluxDB server.")]
+Elasticsearch = Annotated[str | None, address_of(sinks.ELASTICSEARCH)]
+Graphite = Annotated[str | None, address_of(sinks.GRAPHITE)]
+Influxdb = Annotated[str | None, address_of(sinks.INFLUXDB)]
 Backfill = Annotated[bool | None, Option("--backfill", help="Also send roll-ups older than the horizon.")]
 Pool = Annotated[str | None, Option(metavar="HOST[:PORT]", help="The collector of an HTCondor pool to poll.")]
 History = Annotated[

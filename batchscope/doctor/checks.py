@@ -1,9 +1,10 @@
 """Chooses the checks. One that fails becomes a finding, and the others still run."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
-from batchscope.consumers.influxdb.client import Client as InfluxClient
+from batchscope.consumers import sinks
 from batchscope.doctor import elasticsearch, graphite, kafka
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError
@@ -15,22 +16,24 @@ def examine(settings: Settings, graphite_web: str | None, carbon_conf: Path | No
     checks = {}
     if settings.kafka:
         checks["Kafka"] = kafka.examine(settings)
-    if settings.elasticsearch:
-        checks["Elasticsearch"] = elasticsearch.examine(settings)
-    if settings.graphite:
-        checks["carbon"] = graphite.examine_receiver(settings, drops_are_checked=bool(graphite_web or carbon_conf))
+    own_checks = {
+        sinks.ELASTICSEARCH: elasticsearch.examine(settings),
+        sinks.GRAPHITE: graphite.examine_receiver(settings, drops_are_checked=bool(graphite_web or carbon_conf)),
+    }
+    for sink in sinks.configured(settings):
+        checks[sink.title] = own_checks.get(sink) or _write_nothing(sink, settings)
     if graphite_web:
         checks["carbon's counters"] = graphite.examine_counters(graphite_web)
     if carbon_conf:
         checks[str(carbon_conf)] = graphite.examine_conf(carbon_conf)
-    if settings.influxdb:
-        checks["InfluxDB"] = _examine_influxdb(settings)
     return {name: list(_with_failure(check)) for name, check in checks.items()}
 
 
-def _examine_influxdb(settings: Settings) -> Iterator[Finding]:
-    for letter in InfluxClient(settings).send(()):
-        yield Finding(Severity.ERROR, letter.origin, letter.reason, letter.fix)
+def _write_nothing(sink: sinks.ServerSink, settings: Settings) -> Iterator[Finding]:
+    """An empty batch tries the address and the login."""
+    with closing(sink.load().open(settings)) as opened:
+        for letter in opened.write([]):
+            yield Finding(Severity.ERROR, letter.origin, letter.reason, letter.fix)
 
 
 def _with_failure(check: Iterator[Finding]) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from functools import partial
 
 import httpx
 
-from batchscope.consumers import store
+from batchscope.consumers import sinks
 from batchscope.processors import stages
 from batchscope.runtime.kafka import admin
 from batchscope.runtime.kafka.publisher import Publisher
@@ -70,8 +70,7 @@ class Run:
         self._commands = {
             "worker-1": ["process"],
             "worker-2": ["process"],
-            "elasticsearch": ["consume", "elasticsearch"],
-            "graphite": ["consume", "graphite"],
+            **{sink.name: ["consume", sink.name] for sink in sinks.configured(site.settings)},
             "profiles": ["produce", "slurm", self._profiles, "--watch"],
             "history": ["produce", "condor", "--history-file", self._history],
         }
@@ -210,11 +209,8 @@ class Run:
         for name in ("profiles", "history"):
             self._running.pop(name).kill()
             site.run(*self._commands[name], "--once", "--data", site.folder / f"data-{name}")
-        groups = {
-            "process": [stage.input for stage in stages.ALL],
-            "elasticsearch": store.TOPICS,
-            "graphite": (topics.STATISTICS, topics.POOL_POINTS),
-        }
+        groups = {"process": [stage.input for stage in stages.ALL]}
+        groups |= {sink.name: sink.load().topics for sink in sinks.configured(site.settings)}
 
         def drained():
             self._supervise()
