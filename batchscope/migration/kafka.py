@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 
 from batchscope.migration import progress, source
@@ -23,7 +23,6 @@ from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.stream import Idle, Position
 from batchscope.schemas.topics import Topic
-from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +37,19 @@ class _Stopped(Exception):
     """The process was told to stop."""
 
 
-def start(settings: Settings) -> threading.Thread:
-    """In the background, so that new data keeps flowing. Join it once the process is stopping."""
+@contextmanager
+def beside(settings: Settings) -> Iterator[None]:
+    """Migrates in the background, so that new data keeps flowing."""
     thread = threading.Thread(target=_until_done, args=(settings,), name="migration", daemon=True)
     thread.start()
-    return thread
+    yield
+    # A Kafka client that calls back into a dying interpreter crashes it.
+    thread.join(settings.kafka_timeout_seconds)
 
 
 def _until_done(settings: Settings) -> None:
+    from batchscope.stores.elasticsearch.store import ElasticsearchStore  # the other consumers never need its client
+
     said = None
     while not stopping.wait(RETRY_SECONDS if said else LOOK_SECONDS):
         try:

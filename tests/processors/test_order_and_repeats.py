@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from batchscope.processors.gpu.fold import WorkloadFold
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.workloads import WorkloadResult
 from batchscope.schemas.job_facts import JobFacts
+from batchscope.schemas.workloads import WorkloadResult
 from tests.support.condor import new_fold, only, poll_of, rows_in
 from tests.support.rocm import events_of, write_workload
 

@@ -13,8 +13,8 @@ from batchscope.producers.condor import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, statistics
 from batchscope.schemas.dead_letters import DeadLetter
-from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.job_facts import JobFacts
+from batchscope.schemas.statistics import StatBatch
 from tests.support.condor import DOWN, new_fold, only, points_in, poll_of, rows_in
 
 ALWAYS = re.compile(r"^slots\.jobs\.|^jobs\.(schedds\.\w+\.)?totals\.(running|held)\.")
