@@ -44,7 +44,7 @@ def figures(scratch: Path) -> Iterator[Figure]:
     prefix = f"bench{uuid.uuid4().hex[:8]}"
     with ExitStack() as stack:
         url = os.environ.get("TEST_ELASTICSEARCH") or stack.enter_context(OpenSearch()).url
-        stack.callback(_delete, url, prefix)
+        stack.callback(delete_indices, url, prefix)
         with closing(ElasticsearchStore(Settings(elasticsearch=url, prefix=prefix))) as store:
             for batch in _batches(NODE_MINUTES_IN_SEARCH):
                 assert not store.put_statistics([batch])
@@ -63,7 +63,7 @@ def _ask(store: str, node_minutes: int, *flags: str) -> Iterator[Figure]:
         (f"a day by node and hour, one page {held}", nodes | {"period": "1h"}, 1, NODES),
         (f"a day by node, the whole day in one row each {held}", nodes | {"period": "1d"}, 1, NODES),
     ]
-    with _serving(flags) as client:
+    with serving(flags) as client:
         for work, parameters, pages, rows in questions:
             runs = []
             for run in range(3):
@@ -102,7 +102,7 @@ def _batch(family: str, entities: list[list[str]], minutes: range) -> StatBatch:
 
 
 @contextmanager
-def _serving(flags: Sequence[str]) -> Iterator[httpx.Client]:
+def serving(flags: Sequence[str]) -> Iterator[httpx.Client]:
     command = [sys.executable, "-m", "batchscope", "serve", "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -115,7 +115,7 @@ def _serving(flags: Sequence[str]) -> Iterator[httpx.Client]:
             server.terminate()
 
 
-def _delete(url: str, prefix: str) -> None:
+def delete_indices(url: str, prefix: str) -> None:
     for index in httpx.get(f"{url}/{prefix}-*/_alias").json():
         httpx.delete(f"{url}/{index}", timeout=60)
-    httpx.delete(f"{url}/_index_template/{prefix}-statistics-v1", timeout=60)
+    httpx.delete(f"{url}/_index_template/{prefix}-*", timeout=60)

@@ -13,7 +13,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.stream import Sink, Source
 
-__all__ = ["CLUSTER", "fill"]
+__all__ = ["CLUSTER", "fill", "records"]
 
 
 def fill(settings: Settings, sinks: Sequence[Sink] = ()) -> list[DeadLetter]:
@@ -23,10 +23,11 @@ def fill(settings: Settings, sinks: Sequence[Sink] = ()) -> list[DeadLetter]:
     """
     settings = replace(settings, cluster=CLUSTER, slurm_gpu_accounting=True)
     with tempfile.TemporaryDirectory(prefix="batchscope-synthetic-") as folder:
-        return embedded.run(settings, lambda _: [_records(Path(folder), settings)], sinks)
+        return embedded.run(settings, lambda _: [records(Path(folder), settings)], sinks)
 
 
-def _records(folder: Path, settings: Settings) -> Source:
+def records(folder: Path, settings: Settings) -> Source:
+    """The day that ends now. Its files are written into the folder."""
     day = story.day(ending_at=int(time.time()))
     for part in (condor, slurm, profiles, rocm):
         yield from part.records(day, folder, settings)

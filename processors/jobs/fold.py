@@ -97,6 +97,10 @@ class LedgerFold:
             by_job[fact.job].append(fact)
         ends = {name: self._state.queue_end(batch.cluster, name) for name in ("htcondor", "slurm")}
         unchanged: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+        # Polls that come from files can overtake one another.
+        times = [fact.seen_at or 0 for fact in batch.facts if fact.scheduler == "htcondor" and fact.source == "queue"]
+        ended_at = ends["htcondor"].seen_at if ends["htcondor"] else 0
+        overtaken = self._state.unchanged_since(batch.cluster, max(min(times), ended_at) + 1) if times else {}
         outcome = Outcome()
         for job, facts in by_job.items():
             places = [merging.place_of(fact) for fact in facts]
@@ -109,6 +113,8 @@ class LedgerFold:
                 if fact.revision:
                     if fact.revision > entry.revision:
                         entry.revision, entry.digest = fact.revision, 0
+                elif fact.source == "queue" and overtaken.get(hash((job, entry.at)), 0) > (fact.seen_at or 0):
+                    continue
                 elif _is_unchanged(entry, fact):
                     unchanged[fact.seen_at or 0].append((job, entry.at))
                     continue

@@ -181,13 +181,18 @@ class State:
         row = (cluster, unchanged.seen_at, zlib.crc32(unchanged.names), now, unchanged.names)
         self._execute("INSERT OR IGNORE INTO ledger_unchanged VALUES (?, ?, ?, ?, ?)", row)
 
+    def unchanged_since(self, cluster: str, since: int) -> dict[int, int]:
+        """When each run was last listed as unchanged, by the hash of its job and `at`. A queue can have a million."""
+        listed: dict[int, int] = {}
+        query = "SELECT seen_at, names FROM ledger_unchanged WHERE cluster = ? AND seen_at >= ? ORDER BY seen_at"
+        for seen_at, names in self._execute(query, (cluster, since)):
+            runs = msgspec.msgpack.decode(zlib.decompress(names), type=list[tuple[str, int]])
+            listed |= dict.fromkeys(map(hash, runs), seen_at)
+        return listed
+
     def missing(self, cluster: str, end: QueueEnd) -> list[tuple[str, int]]:
         """The job and the `at` of the runs that were queued before this listing, and are not in it."""
-        # As hashes, since a queue can have a million.
-        listed: set[int] = set()
-        query = "SELECT names FROM ledger_unchanged WHERE cluster = ? AND seen_at >= ?"
-        for (names,) in self._execute(query, (cluster, end.seen_at)) if end.scheduler == "htcondor" else ():
-            listed.update(map(hash, msgspec.msgpack.decode(zlib.decompress(names), type=list[tuple[str, int]])))
+        listed = self.unchanged_since(cluster, end.seen_at) if end.scheduler == "htcondor" else {}
         query = "SELECT job, at FROM ledger_entries WHERE cluster = ? AND scheduler = ? AND queued_at < ?"
         queued = self._execute(query, (cluster, end.scheduler, end.seen_at))
         return [run for run in queued if hash(run) not in listed and not end.is_silent_on(run[0])]

@@ -108,7 +108,7 @@ class Run:
     def _deliveries(self):
         """Every piece, a quarter of them twice, in any order."""
         world = self._world
-        pieces = [partial(self._publisher.send, batch) for batch in world.host_batches]
+        pieces = [partial(self._publisher.send, batch) for batch in (*world.host_batches, *world.slurm_batches)]
         pieces += [partial(self._add_profile, path) for path in world.profiles]
         pieces += [partial(self._add_history, text) for text in world.history]
         pieces += [partial(self._one_off, ["produce", "condor", path]) for path in world.polls]
@@ -221,8 +221,11 @@ class Run:
                     assert committed == written, f"{group} lags on {topic.name}"
 
         eventually(drained, DRAIN_SECONDS)
+        url = site.settings.elasticsearch
         try:
-            eventually(lambda: self._world.check_opensearch(site.settings.elasticsearch, site.prefix), 10)
+            eventually(lambda: self._world.check_opensearch(url, site.prefix), 10)
+            # The ledger holds a job's samples back for a few seconds.
+            eventually(lambda: self._world.check_ledger(url, site.prefix, site.records(topics.LEDGER)), 20)
             eventually(lambda: self._world.check_graphite(self._servers["graphite"]), 10)
         except AssertionError as error:
             raise WrongResult(f"after {self._outcome.faults}") from error

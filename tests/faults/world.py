@@ -8,8 +8,11 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import pytest
+from msgspec import structs
 
 from batchscope.schemas.samples import SampleBatch, Series
+from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support import captures
 from tests.support.minutes import Sample, assert_same, direct
 from tests.support.reading import query, render, search
@@ -41,6 +44,9 @@ class World:
         self._queues = {}
         self.polls = [self._poll(folder, start + 60 * minute) for start in self._starts for minute in (0, 2)]
         self._history_seconds = Counter()
+        # By job, run and user: the status, the core-seconds and the CPU seconds.
+        self._ledger = {}
+        self.slurm_batches = self._slurm_jobs()
         self.history = [self._ended_job(number) for number in range(60)]
         self.workload = self._workload(folder)
 
@@ -58,6 +64,39 @@ class World:
                 table["CPUTime"][1:] = [self._chance.uniform(0, 5) for _ in table[1:]]
                 group[f"Tasks/{2 * node + task}"] = table
         return path
+
+    def _slurm_jobs(self):
+        """Each run as it waits, runs and ends in the queue, and as sacct has it. Only the profiles give jobs 1 to 4
+        their CPU time. Job 5 is requeued, the id 6 is used again, and the end of job 7 is never seen."""
+        runs = []
+        sampled = captures.task_samples(self.profiles, self.cluster)
+        for job in "1234":
+            own = [sample for sample in sampled if sample.entity[1] == job]
+            used = math.fsum(sample.value for sample in own if sample.metric == "task.cpu_seconds")
+            runs.append((job, 0, "ana", "completed", min(s.second for s in own), max(s.second for s in own), used))
+        early, late = self._starts
+        runs += [("5", 0, "ben", "requeued", early, early + 90, 70), ("5", 1, "ben", "failed", late, late + 30, 20)]
+        runs += [("6", 0, "ana", "completed", early, early + 50, 10), ("6", 0, "chen", "timeout", late, late + 70, 5)]
+
+        batches = []
+        for job, run, user, state, start, end, used in runs:
+            self._ledger[job, run, user] = (state, 8 * (end - start), used)
+            known = {"id": job, "user": user, "cpus": 8, "submitted_at": start - 30}
+            started = {**known, "started_at": start, "nodes": "n[0-3]"}
+            recorded = None if job in "1234" else used
+            for seen_at, record in (
+                (start - 10, SlurmJob(state="pending", **known)),
+                (start + 10, SlurmJob(state="running", **started)),
+                (end + 60, SlurmJob(state=state, ended_at=end, accounted=True, cpu_seconds=recorded, **started)),
+            ):
+                batches.append(SlurmJobBatch(self.cluster, seen_at, [record]))
+        lost = SlurmJob(id="7", state="running", user="ben", cpus=8, submitted_at=late, started_at=late)
+        self._ledger["7", 0, "ben"] = ("unknown", 8 * 40, None)
+        return [
+            *batches,
+            SlurmJobBatch(self.cluster, late + 40, [lost]),
+            SlurmJobBatch(self.cluster, late + 500, [], True),
+        ]
 
     def _hosts(self):
         batches, samples = [], []
@@ -85,6 +124,7 @@ class World:
         user, wall = self._chance.choice(USERS), self._chance.randrange(1, 10_000)
         ended = self._chance.choice(self._starts) + self._chance.randrange(120)
         self._history_seconds[user, ended // 60 * 60] += 2 * wall
+        self._ledger[f"{100 + number}.0@s", None, user] = ("completed", 2 * wall, None)
         ad = {"ClusterId": 100 + number, "ProcId": 0, "GlobalJobId": f"s#{100 + number}.0#1", "Owner": user}
         ad |= {"JobStatus": 4, "ExitCode": 0, "CompletionDate": ended, "RemoteWallClockTime": wall, "RequestCpus": 2}
         return "".join(f"{name} = {json.dumps(value)}\n" for name, value in ad.items()) + "*** Offset = 0\n"
@@ -121,6 +161,35 @@ class World:
         expected = captures.kernel_nanoseconds(self.workload).total() / 1e9
         assert math.isclose(sum(row["sum"] for row in kernels), expected, rel_tol=1e-9)
         assert len(search(url, f"{prefix}-gpu-workloads-*")) == 1
+
+    def check_ledger(self, url, prefix, published):
+        """In the index, and as a subscriber gets it from these messages of the topic."""
+        queued = {f"{job['ClusterId']}.0@s" for jobs in self._queues.values() for job in jobs}
+        expected = {key: pytest.approx(figures) for key, figures in self._ledger.items()}
+        for job in self._queues[max(self._queues)]:
+            queued.remove(f"{job['ClusterId']}.0@s")
+            expected[f"{job['ClusterId']}.0@s", None, job["Owner"]] = (captures.STATUSES[job["JobStatus"]], None, None)
+
+        best = {job.id: structs.asdict(job) for job in sorted(published, key=lambda job: job.revision)}
+        for records in (search(url, f"{prefix}-ledger-v1"), best.values()):
+            counted = [job for job in records if job["in_totals"]]
+            left = [job for job in counted if job["job"] in queued]
+            assert sorted((job["job"], job["status"]) for job in left) == sorted((job, "unknown") for job in queued)
+            assert len(counted) == len(left) + len(expected)
+            assert expected == {
+                (job["job"], job.get("run"), job["user"]): (
+                    job["status"],
+                    job.get("core_hours") and job["core_hours"] * 3600,
+                    job.get("cpu_seconds"),
+                )
+                for job in counted
+                if job not in left
+            }
+        hours = Counter()
+        for hour in search(url, f"{prefix}-job-hours-v1"):
+            hours[hour["job"]] += hour["minutes"]
+        sampled = {(s.entity[1], s.second // 60) for s in captures.task_samples(self.profiles, self.cluster)}
+        assert hours == Counter(job for job, _ in sampled)
 
     def check_graphite(self, graphite):
         span = (self._starts[0], self._starts[1] + 600)

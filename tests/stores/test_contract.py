@@ -1,9 +1,12 @@
 """What every Store does. Expected values are worked out by hand from the rows put in."""
 
+import random
+from itertools import pairwise
+
 import pytest
 
 from batchscope.schemas import catalogue
-from batchscope.schemas.documents import Between, Collection, Document, MinuteSelection
+from batchscope.schemas.documents import Between, Collection, Document, JobSpan, MinuteSelection, Spread
 from batchscope.stores.elasticsearch import search
 from tests.support.stores import T0, TASK_LEVEL, batch, search_store, sqlite_store
 
@@ -213,3 +216,111 @@ def test_lone_minutes_and_a_shared_one_each_come_once(store, shared):
     assert minutes(store, level=JOB_LEVEL, by=("job",)) == [
         (60 * n, job, 1, n, n, n, n) for n, k in enumerate(members) for job in "12"[:k]
     ]
+
+
+RUNS = Collection(
+    "runs",
+    {"job": "keyword", "user": "keyword", "note": "text", "from": "long", "until": "long"}
+    | {"hours": "double", "lost": "double"},
+    indexes=(("job",), ("user", "-hours"), ("until", "from")),
+    spread=Spread("from", "until", ("hours", "lost")),
+)
+
+
+def put_runs(store, *rows):
+    names = ("user", "from", "until", "hours", "lost")
+    bodies = [{name: value for name, value in zip(names, row, strict=True) if value is not None} for row in rows]
+    assert store.put(RUNS, [Document(str(n), 1, {**body, "job": str(n // 2)}) for n, body in enumerate(bodies)]) == []
+
+
+def test_an_indexed_collection_is_searched_like_any_other(store):
+    assert list(store.find(RUNS, {"user": "ann"})) == store.get(RUNS, ["0"]) == []
+    put_runs(store, ("ann", 0, 1, 2.5, None), ("ann", 0, 1, None, 1), ("bob", 0, 1, 9, 1), ("ann", 0, 1, 7, None))
+    store.put(RUNS, [Document("0", 0, {"user": "older"}), Document("4", 1, {"job": "2", "note": "Held for Memory"})])
+    assert ids(store.find(RUNS, {"user": "ann"}, sort=["-hours"])) == ["3", "0", "1"]
+    assert ids(store.find(RUNS, {"user": ["ann", "bob"], "hours": Between(2.5, 9)}, sort=["hours"])) == ["0", "3"]
+    assert ids(store.find(RUNS, {"hours": 2.5})) + ids(store.find(RUNS, {"note": "memory held"})) == ["0", "4"]
+    assert ids(store.find(RUNS, {"hours": None, "user": "ann"})) == ["1"]
+    assert ids(store.find(RUNS, {"user": []})) == []
+    store.delete(RUNS, ["0"], 1)
+    store.delete_where(RUNS, {"job": "1"})
+    assert sorted(ids(store.find(RUNS, {}))) == ["1", "4"]
+
+
+def test_pages_give_every_document_once(store):
+    put_runs(store, *[("ann", 0, 1, 1, 1)] * 11)
+    found, after = [], ""
+    while page := (reply := store.page(RUNS, after, ["user"]))[0]:
+        found, after = found + ids(page), reply[1]
+    assert sorted(found, key=int) == [str(n) for n in range(11)]
+
+
+def sums(store, where, by, *hours):
+    found = store.sums(RUNS, where, by, [T0 + 3600 * hour for hour in hours])
+    return {
+        ((each.start - T0) // 3600, *each.keys): (each.ended, pytest.approx(each.amounts, abs=1e-6)) for each in found
+    }
+
+
+def test_sums_give_each_period_the_share_of_each_run_that_falls_into_it(store):
+    assert sums(store, {}, ["user"], 0, 1) == sums(store, {}, [], 0, 1) == {}
+    runs = [
+        ("ann", 1, 2, 4, 1),  # within the first period
+        ("ann", 8, 12, 8, None),  # half in each
+        ("bob", -10, 30, 40, 20),  # through both
+        ("bob", 5, 10, 5, None),  # ends just as the second begins
+        (None, 15, 15, 3, None),  # takes no time
+        ("cem", 16, 16, None, None),  # never ran
+        ("ann", 20, 21, 100, 100),  # after the last
+        ("ann", -2, -1, 100, 100),  # before the first
+    ]
+    put_runs(store, *((user, T0 + 3600 * start, T0 + 3600 * end, *amounts) for user, start, end, *amounts in runs))
+
+    assert sums(store, {}, ["user"], 0, 10, 20) == {
+        (0, "ann"): (1, {"hours": 8, "lost": 1}),
+        (0, "bob"): (0, {"hours": 15, "lost": 5}),
+        (10, "ann"): (1, {"hours": 4}),
+        (10, "bob"): (1, {"hours": 10, "lost": 5}),
+        (10, None): (1, {"hours": 3}),
+        (10, "cem"): (1, {}),
+    }
+    assert sums(store, {"user": "ann"}, [], 0, 9) == {(0,): (1, {"hours": 6, "lost": 1})}
+    assert sums(store, {}, [], -100, 100) == {(-100,): (8, {"hours": 260, "lost": 221})}
+
+
+def test_sums_of_many_runs_equal_a_direct_computation(store):
+    chance = random.Random(1)
+    runs = []
+    for _ in range(300):
+        start = T0 + chance.randrange(100 * 3600)
+        runs.append((chance.choice("abc"), start, start + chance.randrange(1, 40 * 3600), chance.uniform(0, 1e4), None))
+    put_runs(store, *runs)
+    expected = {}
+    for first, last in pairwise(edges := (10, 34, 59, 83)):
+        for user in "abc":
+            own = [run for run in runs if run[0] == user]
+            low, high = T0 + 3600 * first, T0 + 3600 * last
+            shares = (
+                max(min(end, high) - max(start, low), 0) / (end - start) * hours for _, start, end, hours, _ in own
+            )
+            expected[first, user] = (sum(low <= run[2] < high for run in own), {"hours": sum(shares)})
+    found = store.sums(RUNS, {}, ["user"], [T0 + 3600 * hour for hour in edges])
+    assert {((s.start - T0) // 3600, *s.keys): (s.ended, pytest.approx(s.amounts, rel=1e-9)) for s in found} == expected
+
+
+def test_rows_are_selected_by_job_and_time(store):
+    entities = [("a", "1"), ("a", "2"), ("b", "1")]
+    rows = [(entity, T0 + 60 * minute, 1, {RSS: [1]}) for entity in entities for minute in range(180)]
+    store.put_statistics([batch(JOB_LEVEL, rows)])
+    jobs = [
+        JobSpan("a", "1", Between(T0, T0 + 120)),
+        JobSpan("a", "1", Between(T0 + 3000, T0 + 7260)),
+        JobSpan("a", "2", Between(T0 + 20_000)),
+        JobSpan("b", "1"),
+    ]
+    selection = MinuteSelection(RSS, JOB_LEVEL, {}, ("cluster",), Between(), 3600, jobs)
+    counts = [(row.keys[0], row.statistic.count) for row in store.minutes(selection)]
+    assert counts == [("a", 12), ("b", 60), ("a", 60), ("b", 60), ("a", 1), ("b", 60)]
+    assert store.minute_span(selection._replace(jobs=jobs[:3])) == (T0, T0 + 7200)
+    assert store.dimension_values("task", "job", {}, jobs=jobs) == ["1"]
+    assert list(store.minutes(selection._replace(jobs=[]))) == []
