@@ -49,6 +49,13 @@ class _Merged(msgspec.Struct):
     missed_at: int = 0
 
 
+def is_empty(store: Store) -> bool:
+    """Whether it holds nothing of any job."""
+    collections = (slurm.JOBS, condor.HISTORY, condor.RUNS, condor.JOBS)
+    has_documents = any(list(store.find(collection, {}, fields=(), limit=1)) for collection in collections)
+    return not has_documents and not store.dimension_values(TASK.name, "cluster", {})
+
+
 def _documents(collection: Collection, reader: _Reader, store: Store, after: str) -> Items:
     while True:
         page, after = store.page(collection, after, _FIELDS)

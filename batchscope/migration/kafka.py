@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from batchscope.migration import progress, source
@@ -40,6 +40,10 @@ class _Stopped(Exception):
 @contextmanager
 def beside(settings: Settings) -> Iterator[None]:
     """Migrates in the background, so that new data keeps flowing."""
+    # Before the consumer writes. If the server is down now, readers only take the slower way for a while.
+    with suppress(BatchscopeError), closing(_open(settings)) as store:
+        if progress.of(store) == progress.Progress() and stored.is_empty(store):
+            progress.save(store, progress.Progress(began_empty=True))
     thread = threading.Thread(target=_until_done, args=(settings,), name="migration", daemon=True)
     thread.start()
     yield
@@ -47,13 +51,17 @@ def beside(settings: Settings) -> Iterator[None]:
     thread.join(settings.kafka_timeout_seconds)
 
 
-def _until_done(settings: Settings) -> None:
+def _open(settings: Settings) -> Store:
     from batchscope.stores.elasticsearch.store import ElasticsearchStore  # the other consumers never need its client
 
+    return ElasticsearchStore(settings)
+
+
+def _until_done(settings: Settings) -> None:
     said = None
     while not stopping.wait(RETRY_SECONDS if said else LOOK_SECONDS):
         try:
-            with closing(ElasticsearchStore(settings)) as store:
+            with closing(_open(settings)) as store:
                 if not progress.of(store).done:
                     with closing(Reader(settings, CONSUMERS)) as reader:
                         _migrate(settings, store, reader)

@@ -14,6 +14,8 @@ class Progress(Struct):
     step: str = ""
     position: str = ""
     records: int = 0
+    # The store had nothing before the ledger, so readers need not wait.
+    began_empty: bool = False
 
 
 def of(store: Store) -> Progress:

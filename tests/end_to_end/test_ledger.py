@@ -59,13 +59,14 @@ def test_both_forms_and_every_reader_agree_about_every_job(deploy, kafka, opense
         *Inputs(paths=sorted(LISTINGS.glob("s[aq]*ed.*"))).sources(replace(settings, cluster="other"), lambda _: None),
     ]
     items = [item for source in sources for item in source if isinstance(item, RawRecord | DeadLetter)]
-    # Only these reach the ledger, and the rest would take OpenSearch a minute to index.
+    # Other samples do not reach the ledger, and would take OpenSearch long to index.
     records = [item for item in items if isinstance(item, RawRecord) and getattr(item, "family", "task") == "task"]
     publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
     for record in records:
         publisher.send(record)
     publisher.confirm()
     assert embedded.run(settings, lambda _: [iter(records)]) == []
+    site.wait_until_read("process", topics.SAMPLES, topics.ADS, topics.HISTORY, topics.SLURM_JOBS, topics.JOB_FACTS)
 
     store = ("--elasticsearch", opensearch.url, "--prefix", site.prefix)
     with serving("--data", settings.data) as of_folder, serving(*store) as of_server:
@@ -79,10 +80,9 @@ def test_both_forms_and_every_reader_agree_about_every_job(deploy, kafka, opense
             found = listed(of_server)
             assert found.keys() == expected.keys()
             for id_, job in found.items():
-                assert (
-                    job == pytest.approx(expected[id_], rel=1e-9, abs=0)
-                    and job["revision"] == expected[id_]["revision"]
-                )
+                assert job == {
+                    k: pytest.approx(v, rel=1e-9) if type(v) is float else v for k, v in expected[id_].items()
+                }
             return found
 
         jobs = eventually(same, 180)

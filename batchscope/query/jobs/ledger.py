@@ -29,7 +29,8 @@ _copying = threading.Lock()
 
 def of(store: Store) -> Store:
     """The store that has the whole ledger: this one or, until it has been migrated, a temporary one made from it."""
-    if progress.of(store).done:
+    reached = progress.of(store)
+    if reached.done or reached.began_empty:
         _copies.pop(store.place, None)
         return store
     from batchscope import embedded  # only now are the folds needed
