@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from batchscope import embedded
-from batchscope.producers import paths as path_source
+from batchscope.producers.files import paths as path_source
 from batchscope.query import statistics
 from batchscope.query.statistics import Result
 from batchscope.runtime.settings import load as load_settings

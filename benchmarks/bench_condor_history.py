@@ -14,8 +14,8 @@ import numpy as np
 
 import batchscope
 from batchscope.consumers.condor.history import documents
-from batchscope.producers import paths
 from batchscope.producers.condor.history import files
+from batchscope.producers.files import paths
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.history import HistoryBatch
 from benchmarks.measure import Figure, usage_of

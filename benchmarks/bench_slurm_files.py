@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from batchscope.processors.minutes.fold import MinuteFold
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec
 from batchscope.schemas.samples import SampleBatch

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from batchscope.processors.gpu.analysis import expressions
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.producers.rocm import workload
 from batchscope.runtime import settings
 from batchscope.schemas import codec, topics

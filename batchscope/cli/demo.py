@@ -31,7 +31,7 @@ def demo(
     from batchscope import demo as synthetic
     from batchscope import embedded
     from batchscope.demo.folder import emptied
-    from batchscope.producers import paths
+    from batchscope.producers.files import paths
     from batchscope.runtime import logs
     from batchscope.runtime.settings import Settings
     from batchscope.stores.opening import open_store

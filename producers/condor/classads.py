@@ -13,6 +13,7 @@ Attributes = dict[str, Any]
 
 # Of lists and ads inside an ad.
 MAX_DEPTH = 32
+MAX_AD_CHARACTERS = 16_000_000
 
 _EXPRESSION_START, _EXPRESSION_END = "/Expr(", ")/"
 _NUMBERS = (int, float)

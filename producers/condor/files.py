@@ -14,11 +14,10 @@ from typing import IO, cast
 
 from batchscope.producers.condor import json_format, long_format, new_format, spool, xml_format
 from batchscope.producers.condor.classads import Attributes, ClassAd
-from batchscope.producers.condor.damage import Damaged
 from batchscope.producers.condor.history import records
-from batchscope.producers.condor.inputs import Input, text_of
 from batchscope.producers.condor.placing import place
 from batchscope.producers.condor.secrets import Patterns, without_secrets
+from batchscope.producers.files.opening import Damaged, Input, text_of
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import JOBS, SECTIONS, SLOTS
 from batchscope.schemas.dead_letters import refusal

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from batchscope.producers.condor.classads import MAX_DEPTH, Attributes
-from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.classads import MAX_AD_CHARACTERS, MAX_DEPTH, Attributes
+from batchscope.producers.files.opening import BLOCK_CHARACTERS, Damaged
 
 _BETWEEN_ADS = re.compile(r"(?:[][,\s]|-- .*\n)*+")
 _BANNER = re.compile(r"-- .*\n")

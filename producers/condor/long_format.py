@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import IO, TextIO
 
 from batchscope.producers.condor import long_ad
-from batchscope.producers.condor.classads import Attributes
-from batchscope.producers.condor.damage import MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.classads import MAX_AD_CHARACTERS, Attributes
 from batchscope.producers.condor.secrets import Patterns
+from batchscope.producers.files.opening import Damaged
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from batchscope.producers.condor.classads import Attributes
-from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.classads import MAX_AD_CHARACTERS, Attributes
 from batchscope.producers.condor.syntax import NEW
+from batchscope.producers.files.opening import BLOCK_CHARACTERS, Damaged
 
 _BANNER = re.compile(r"-- .*\n")
 _BETWEEN_ADS = re.compile(rf"(?:[{{}},\s]|{_BANNER.pattern})*+")

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 from xml.parsers import expat
 
-from batchscope.producers.condor.classads import MAX_DEPTH, Attributes, expression
-from batchscope.producers.condor.damage import BLOCK_CHARACTERS, MAX_AD_CHARACTERS, Damaged
+from batchscope.producers.condor.classads import MAX_AD_CHARACTERS, MAX_DEPTH, Attributes, expression
 from batchscope.producers.condor.syntax import NEW
+from batchscope.producers.files.opening import BLOCK_CHARACTERS, Damaged
 
 _FIRST_ELEMENT = re.compile(r"(?:\s|-- .*\n)*+(?=<)(?s:.*?)<(?:!DOCTYPE )?classads\b")
 # There is a prologue for each schedd that was asked.

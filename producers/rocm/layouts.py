@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from batchscope.producers.files.opening import plain_name
 from batchscope.producers.rocm import long, system, tables, vocabulary, wide
 from batchscope.producers.rocm.tables import Table
 from batchscope.schemas.dispatches import Workload
@@ -36,7 +37,7 @@ def files_in(folder: Path) -> dict[str, Path]:
     """By their names without `.gz`. Where both forms lie, the plain one."""
     with tables.reading(folder):
         paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), reverse=True)
-    return dict(sorted({path.name.removesuffix(".gz"): path for path in paths}.items()))
+    return dict(sorted({plain_name(path): path for path in paths}.items()))
 
 
 def is_compute_profile(names: Collection[str]) -> bool:
@@ -53,6 +54,14 @@ def is_database(path: Path) -> bool:
     with tables.reading(path), path.open("rb") as file:
         head = file.read(SCHEMA_BYTES)
     return head.startswith(SQLITE_MAGIC) and b"rocpd_" in head
+
+
+def stray(path: Path, named: bool) -> BadInput | None:
+    if is_database(path):
+        return database_refusal(path)
+    if named and is_profile([plain_name(path)]) and path.is_file():
+        return BadInput(path, "it is one file of a ROCm workload", "Name its folder.")
+    return None
 
 
 def database_refusal(path: Path) -> BadInput:

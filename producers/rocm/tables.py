@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import re
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
@@ -14,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from batchscope.producers.condor.damage import Damaged
-from batchscope.producers.condor.inputs import lines_of
+from batchscope.producers.files.opening import GZIP_ERRORS, Damaged, lines_of, open_by_name
 from batchscope.producers.rocm import vocabulary
 from batchscope.producers.rocm.vocabulary import COUNTER, DISPATCH, END, GPU, KERNEL, PROCESS, START
 from batchscope.schemas.arrays import Floats, Integers
@@ -45,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
         raise BadInput(path, "it does not fit in memory", "Allow more, or profile fewer dispatches.") from error
     except Damaged as error:
         raise BadInput(path, str(error), FIX) from error
-    except (pa.ArrowException, csv.Error, UnicodeDecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (pa.ArrowException, csv.Error, UnicodeDecodeError, *GZIP_ERRORS) as error:
         detail = "".join(filter(str.isprintable, str(error)[:120]))
         raise BadInput(path, f"it is cut short or is not valid CSV ({detail})", FIX) from error
     except OSError as error:
@@ -55,7 +53,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    with reading(path), gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    with reading(path), open_by_name(path) as file:
         yield file
 
 

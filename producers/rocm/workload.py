@@ -5,12 +5,13 @@ import json
 import logging
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
+from batchscope.producers.files.opening import plain_name
 from batchscope.producers.rocm import chunks, clock, job, layouts, progress, ranks, system, tables
 from batchscope.producers.rocm.layouts import Profile
 from batchscope.runtime.settings import Settings
@@ -53,6 +54,19 @@ def default_name(folder: Path) -> str:
 def load(folder: Path, counters: Collection[str] | None = None) -> Workload:
     """With `counters`, no other counter or launch size is parsed. Raises BadInput."""
     return ranks.joined(ranks.load(folder, None if counters is None else frozenset(counters)))
+
+
+def read_all(
+    folders: Sequence[Path], settings: Settings, name: str | None, overrides: Mapping[str, str] | None
+) -> Source:
+    """Refuses the second of two folders of one name, which would silently become a version of the first."""
+    taken: dict[str, Path] = {}
+    for folder in folders:
+        own = default_name(folder) if name is None else name
+        if (other := taken.setdefault(own, folder)).resolve() == folder.resolve():
+            yield from read(folder, settings, name=own, overrides=overrides)
+        else:
+            yield refusal(BadInput(folder, f"{other} already has the name {own}", "Import it by itself, with --name."))
 
 
 def read(
@@ -138,6 +152,6 @@ def _content_hash(profiles: list[Profile], overrides: dict[str, str]) -> str:
     for workload, files in profiles:
         for path in files:
             with tables.opened(path) as file:
-                digest.update(os.fsencode(f"{workload.rank[0]}/{path.name.removesuffix('.gz')}"))
+                digest.update(os.fsencode(f"{workload.rank[0]}/{plain_name(path)}"))
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchscope.producers.condor.damage import Damaged
-from batchscope.producers.condor.inputs import Input, lines_of, text_of
+from batchscope.producers.files.opening import Damaged, Input, lines_of, text_of
 from batchscope.producers.slurm import rows, tables
 from batchscope.producers.slurm.tables import Run
 from batchscope.runtime.settings import Settings

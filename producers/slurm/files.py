@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h5py
 
+from batchscope.producers.files.opening import Input
 from batchscope.producers.slurm import rows, tables
 from batchscope.producers.slurm.tables import Run
 from batchscope.runtime.settings import Settings
@@ -46,6 +47,15 @@ def read(path: Path, settings: Settings) -> Source:
         yield refusal(error)
     else:
         yield from found
+
+
+def read_input(file: Input, settings: Settings) -> Source:
+    """HDF5 cannot be read in order, so it takes a file."""
+    file.close()
+    if file.is_pipe:
+        yield refusal(BadInput(file.name, "this Slurm data cannot be read from a pipe", "Name the file itself."))
+    else:
+        yield from read(file.path, settings)
 
 
 def batches(path: Path, settings: Settings) -> list[SampleBatch]:

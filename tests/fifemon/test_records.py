@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from batchscope.fifemon.records import Records, indexing
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.dead_letters import DeadLetter

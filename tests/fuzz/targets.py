@@ -12,7 +12,7 @@ import numpy as np
 
 from batchscope.processors.gpu.analysis import expressions
 from batchscope.processors.gpu.analysis.evaluator import Evaluator
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.producers.rocm import layouts
 from batchscope.producers.slurm.config.doctor import examine
 from batchscope.producers.slurm.live import lines

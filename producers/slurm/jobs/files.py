@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from batchscope.producers.condor.damage import BLOCK_CHARACTERS, Damaged
-from batchscope.producers.condor.inputs import Input, text_of
+from batchscope.producers.files.opening import BLOCK_CHARACTERS, Damaged, Input, text_of
 from batchscope.producers.slurm.jobs import counts, json_format, listings, text_format
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import refusal
@@ -19,7 +18,8 @@ def recognises(head: bytes) -> bool:
     return json_format.recognises(content) or text_format.recognises(content)
 
 
-def read(path: Path, settings: Settings) -> Source:
+def read(file: Path | Input, settings: Settings) -> Source:
+    path = file.path if isinstance(file, Input) else file
     try:
         listing = listings.parse(_content(path), path)
         modified_at = int(path.stat().st_mtime)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.producers.rocm.workload import load
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import workloads

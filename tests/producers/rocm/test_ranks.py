@@ -1,6 +1,6 @@
 import numpy as np
 
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.producers.rocm.workload import load
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import workloads

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.runtime.settings import Settings
 
 HEADER = "Step,Node,ElapsedTime,EpochTime,Reads,ReadMB,Writes,WriteMB\n"

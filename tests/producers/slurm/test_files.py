@@ -11,7 +11,7 @@ import pytest
 
 import batchscope
 from batchscope.processors.minutes.fold import MinuteFold
-from batchscope.producers.paths import read
+from batchscope.producers.files.paths import read
 from batchscope.producers.slurm import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter

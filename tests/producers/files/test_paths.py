@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from batchscope.producers import paths
+from batchscope.producers.files import paths
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from tests.support.condor import ads_in, only

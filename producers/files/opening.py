@@ -10,19 +10,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from batchscope.producers.condor.damage import Damaged
-
 STDIN = Path("-")
 HEAD_BYTES = 1 << 16
 MAX_LINE_CHARACTERS = 4_000_000
+BLOCK_CHARACTERS = 1 << 18
+GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _GZIP = b"\x1f\x8b"
+
+
+class Damaged(Exception):
+    """The file cannot be read further. The message says where and why, and quotes nothing, as that may be secret."""
 
 
 class Input:
     """Its head can be looked at before it is read, even if it can be read only once. Raises OSError."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self.name = "stdin" if path == STDIN else str(path)
         self._pipe: IO[bytes] | None = None
         if path != STDIN and path.is_file():
@@ -40,7 +44,7 @@ class Input:
         """The first bytes, as they are stored."""
         if self._pipe:
             return self._taken
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             return file.read(HEAD_BYTES)
 
     def close(self) -> None:
@@ -51,7 +55,7 @@ class Input:
     def text(self) -> Iterator[TextIO]:
         """Damaged gzip data gives all the text before the damage, and then raises Damaged."""
         head = self.head()
-        with self._pipe or self._path.open("rb") as file:
+        with self._pipe or self.path.open("rb") as file:
             content = _Stream(file.read, self._taken)
             if head.startswith(_GZIP):
                 content = _Stream(gzip.GzipFile(fileobj=io.BufferedReader(content)).read1)
@@ -63,6 +67,15 @@ class Input:
                     raise
             if content.damage:
                 raise Damaged(content.damage)
+
+
+def open_by_name(path: Path) -> io.BufferedReader | gzip.GzipFile:
+    """For a file that pyarrow opens too, which tells gzip by the name. Reading it may raise GZIP_ERRORS."""
+    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+
+
+def plain_name(path: Path) -> str:
+    return path.name.removesuffix(".gz")
 
 
 def lines_of(text: TextIO) -> Iterator[str]:
@@ -107,7 +120,7 @@ class _Stream(io.RawIOBase):
                 block = self._taken.read(len(buffer)) or self._read(len(buffer))
         except EOFError:
             self.damage = "its gzip data is cut short"
-        except (gzip.BadGzipFile, zlib.error):
+        except GZIP_ERRORS:
             self.damage = "its gzip data is damaged"
         buffer[: len(block)] = block
         return len(block)

@@ -1,0 +1,1 @@
+"""Opens, unpacks and recognises files for every source."""
