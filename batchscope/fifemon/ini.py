@@ -1,11 +1,14 @@
 """Reads Fifemon's condor-probe.cfg as people have it."""
 
+import codecs
 import configparser
 import difflib
 import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+
+import webencodings
 
 from batchscope.schemas.errors import WrongUsage
 
@@ -38,6 +41,16 @@ _QUOTED = re.compile(r"""["“”](.*)["“”]|['\u2018\u2019](.*)['\u2018\u201
 _INVISIBLE = re.compile("[\ufeff\u200b\x1a]")
 _COMMENT = re.compile(r"\s[#;].*")
 _KEY_OR_SECTION = re.compile(r"\[|\w+\s*=")
+# What becomes of a byte that is not UTF-8. Replacing it would change a tag or a path in a file saved as Latin-1.
+_AS_LATIN_1 = "batchscope.latin-1"
+
+
+def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("latin-1"), error.end
+
+
+codecs.register_error(_AS_LATIN_1, _as_latin_1)
 
 
 class Ini:
@@ -126,10 +139,8 @@ def _text_of(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise WrongUsage(path, f"cannot read it ({error.strerror})", "Check the path and its permissions.") from error
-    try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError:
-        return content.decode("latin-1")
+    text: str = webencodings.decode(content, "utf-8", _AS_LATIN_1)[0]
+    return text
 
 
 def _tidied(line: str) -> str:

@@ -1,20 +1,24 @@
 """Files, pipes and stdin as text, gzipped or not."""
 
-import codecs
 import gzip
 import io
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TextIO
+
+import webencodings
 
 STDIN = Path("-")
 HEAD_BYTES = 1 << 16
 MAX_LINE_CHARACTERS = 4_000_000
 BLOCK_CHARACTERS = 1 << 18
 GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
+_BLOCK_BYTES = 1 << 15
 _GZIP = b"\x1f\x8b"
 
 
@@ -54,19 +58,20 @@ class Input:
     @contextmanager
     def text(self) -> Iterator[TextIO]:
         """Damaged gzip data gives all the text before the damage, and then raises Damaged."""
-        head = self.head()
+        damage: list[str] = []
+        is_packed = self.head().startswith(_GZIP)
         with self._pipe or self.path.open("rb") as file:
-            content = _Stream(file.read, self._taken)
-            if head.startswith(_GZIP):
-                content = _Stream(gzip.GzipFile(fileobj=io.BufferedReader(content)).read1)
+            blocks: Iterator[bytes] = chain([self._taken], iter(partial(file.read, _BLOCK_BYTES), b""))
+            # HTCondor passes on whatever bytes a user submits, and PowerShell redirects output as UTF-16.
+            decoded, _ = webencodings.iter_decode(_gunzip(blocks, damage) if is_packed else blocks, "utf-8", "replace")
             try:
-                # HTCondor passes on whatever bytes a user submits.
-                yield io.TextIOWrapper(io.BufferedReader(content), _encoding(_unpacked(head)), errors="replace")
+                # Only TextIOWrapper reads lines of bounded length with any line ending, and it takes bytes.
+                yield io.TextIOWrapper(io.BufferedReader(_Stream(map(str.encode, decoded))), "utf-8")
             except Damaged:
-                if not content.damage:
+                if not damage:
                     raise
-            if content.damage:
-                raise Damaged(content.damage)
+            if damage:
+                raise Damaged(damage[0])
 
 
 def open_by_name(path: Path) -> io.BufferedReader | gzip.GzipFile:
@@ -87,8 +92,8 @@ def lines_of(text: TextIO) -> Iterator[str]:
 
 
 def text_of(head: bytes) -> str:
-    content = _unpacked(head)
-    return content.decode(_encoding(content), "replace")
+    text: str = webencodings.decode(_unpacked(head), "utf-8", "replace")[0]
+    return text
 
 
 def _unpacked(head: bytes) -> bytes:
@@ -98,29 +103,25 @@ def _unpacked(head: bytes) -> bytes:
         return head
 
 
-def _encoding(head: bytes) -> str:
-    # PowerShell redirects output as UTF-16.
-    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+def _gunzip(blocks: Iterator[bytes], damage: list[str]) -> Iterator[bytes]:
+    """It notes damage and ends there, since an error would lose the text that its readers have buffered."""
+    try:
+        yield from iter(partial(gzip.GzipFile(fileobj=io.BufferedReader(_Stream(blocks))).read1, _BLOCK_BYTES), b"")
+    except GZIP_ERRORS as error:
+        damage.append("its gzip data is cut short" if isinstance(error, EOFError) else "its gzip data is damaged")
 
 
 class _Stream(io.RawIOBase):
-    """Bytes that were taken already, then the rest. It ends at damage, since an error would empty its readers."""
+    """Blocks of bytes as a file."""
 
-    def __init__(self, read: Callable[[int], bytes], taken: bytes = b"") -> None:
-        self._read, self._taken = read, io.BytesIO(taken)
-        self.damage: str | None = None
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._block = filter(None, blocks), io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        block = b""
-        try:
-            if not self.damage:
-                block = self._taken.read(len(buffer)) or self._read(len(buffer))
-        except EOFError:
-            self.damage = "its gzip data is cut short"
-        except GZIP_ERRORS:
-            self.damage = "its gzip data is damaged"
-        buffer[: len(block)] = block
-        return len(block)
+        if size := self._block.readinto(buffer):
+            return size
+        self._block = io.BytesIO(next(self._blocks, b""))
+        return self._block.readinto(buffer)

@@ -87,6 +87,12 @@ def test_other_editors_give_the_same(write, encoding):
     assert configured(write(typed, "typed.cfg", encoding)) == configured(write(EVERY_KEY))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
+def test_a_value_keeps_its_accents(write, encoding):
+    path = write("[influxdb]\nenable = true\ntags = site:Zürich\n", "typed.cfg", encoding)
+    assert configured(path).settings.influxdb_tags == {"site": "Zürich"}
+
+
 def test_missing_keys_have_defaults_and_later_files_override(write):
     later = write("[DEFAULT]\nname = b\n[graphite]\nenable = no\nnamespace = clusters.%(name)s\n", "later.cfg")
     found = configured(write("[graphite]\nenable = yes\n"), later, others=Settings(graphite="x.invalid"), test=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 import msgspec
+import webencodings
 
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
@@ -105,7 +106,8 @@ def _layers(config: Path | None, flags: Mapping[str, object]) -> Iterator[dict[s
 
 def _decode(content: bytes) -> str:
     # Windows editors save with a byte-order mark, and PowerShell as UTF-16.
-    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    text: str = webencodings.decode(content, "utf-8", "strict")[0]
+    return text
 
 
 def _read_file(path: Path) -> dict[str, Any]:
