@@ -69,6 +69,6 @@ def job_fault(job: SlurmJob) -> str | None:
     if any(at is not None and not 0 < at < MAX_TIME for at in (job.submitted_at, job.started_at, job.ended_at)):
         return "a job's time is not in Unix seconds"
     for value in structs.astuple(job):
-        if isinstance(value, int | float) and not 0 <= value < 2**63:
+        if isinstance(value, (int, float)) and not 0 <= value < 2**63:
             return "a job's number is negative or out of range"
     return None

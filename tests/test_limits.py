@@ -42,7 +42,8 @@ def test_bombs_and_deep_nesting_are_refused_and_the_good_file_flows(tmp_path):
         "ads.new.gz": (bomb(b'{[ MyType = "Job"; Big = "'), "over 16,000,000 characters"),
         "ads.xml.gz": (bomb(b'<?xml version="1.0"?><classads><c><a n="Big"><s>'), "16,000,000"),
         "extract_1.csv.gz": (bomb(EXTRACT), "a line has over 4,000,000 characters"),
-        "sinfo.txt.gz": (bomb(b"NODELIST|STATE|CPUS\n"), "over 1,000,000,000 characters"),
+        "sinfo.txt.gz": (bomb(b"NODELIST|STATE|CPUS\n"), "a line has over 4,000,000 characters"),
+        "sacct.json.gz": (bomb(b'{"meta": {"Slurm": 1}, "jobs": [{"name": "'), "within 64,000,000 characters"),
         "header/pmc_perf.csv.gz": (bomb(b"Dispatch_ID,"), "a line has over 4,000,000 characters"),
         "row/pmc_perf.csv.gz": (
             bomb(b"Dispatch_ID,Kernel_Name,GPU_ID,Start_Timestamp,End_Timestamp\n0,k,0,1,2\n1,"),
@@ -82,6 +83,26 @@ for topic in topics.PUBLIC:
             raise AssertionError(at)
 """
     assert capped(sys.executable, "-c", script).returncode == 0
+
+
+def test_a_listing_takes_no_more_memory_for_ten_times_the_jobs(tmp_path):
+    script = """
+import sys
+from pathlib import Path
+from batchscope.producers.slurm.jobs import files
+from batchscope.runtime.settings import Settings
+
+jobs = sum(len(getattr(item, "jobs", ())) for item in files.read(Path(sys.argv[1]), Settings()))
+print(jobs, Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+"""
+    peaks_kib = []
+    for count in (10_000, 100_000):
+        rows = (f"{n}|name{n}|COMPLETED|1700000000\n" for n in range(1, count + 1))
+        (tmp_path / "sacct").write_text("JobIDRaw|JobName|State|Submit\n" + "".join(rows))
+        jobs, peak_kib = map(int, capped(sys.executable, "-c", script, tmp_path / "sacct").stdout.split())
+        assert jobs == count
+        peaks_kib.append(peak_kib)
+    assert peaks_kib[1] - peaks_kib[0] < 8 * 1024
 
 
 def test_many_series_fit(tmp_path):

@@ -1,6 +1,7 @@
 """One job's record from Slurm's values, whichever command and format they came in."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -32,18 +33,30 @@ class Node(NamedTuple):
 class Listing:
     """What one command printed."""
 
-    kind: ListingType
-    jobs: list[SlurmJob] = field(default_factory=list)
+    kind: ListingType = "some jobs"
+    # It can be gone through more than once.
+    jobs: Iterable[SlurmJob] = ()
     nodes: dict[str, Node] = field(default_factory=dict)
     # When it was printed, if it says.
     time: int | None = None
-    # The place and cause of each record that was left out.
-    faults: list[str] = field(default_factory=list)
+    # How many records were left out, and the place and cause of the first.
+    faults: int = 0
+    first_fault: str = ""
+
+    def leave_out(self, place: str, error: Exception) -> None:
+        if not self.faults:
+            self.first_fault = f"{place}: it has no {error}" if isinstance(error, KeyError) else f"{place}: {error}"
+        self.faults += 1
 
 
 def text(value: object, limit: int = MAX_TEXT_LENGTH) -> str | None:
     cleaned = "" if value is None else str(value).strip()
     return None if cleaned in _NOTHING else cleaned[:limit]
+
+
+def texts(row: dict[str, str]) -> dict[str, str]:
+    """As `text`, for a whole row at once. What is not there is left out."""
+    return {key: cleaned[:MAX_TEXT_LENGTH] for key, value in row.items() if (cleaned := value.strip()) not in _NOTHING}
 
 
 def moment(value: str | None) -> int | None:

@@ -1,16 +1,20 @@
-"""Saved output of squeue, sacct, sinfo and scontrol."""
+"""Saved output of squeue, sacct, sinfo and scontrol, of any length."""
 
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
-from batchscope.producers.files.opening import BLOCK_CHARACTERS, Damaged, Input, text_of
+from batchscope.producers.files.opening import Damaged, Input, text_of
 from batchscope.producers.slurm.jobs import counts, json_format, listings, text_format
+from batchscope.producers.slurm.jobs.facts import Listing
+from batchscope.producers.slurm.jobs.spool import Spool
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
-from batchscope.schemas.stream import Source
+from batchscope.schemas.stream import Idle, Source
 
-# A listing is parsed whole.
-MAX_CHARACTERS = 1_000_000_000
+RECORDS_PER_TURN = 50_000
 
 
 def recognises(head: bytes) -> bool:
@@ -19,33 +23,39 @@ def recognises(head: bytes) -> bool:
 
 
 def read(file: Path | Input, settings: Settings) -> Source:
-    path = file.path if isinstance(file, Input) else file
+    """A listing that is cut short or unusable gives one refusal and nothing else."""
+    name = file.name if isinstance(file, Input) else file
     try:
-        listing = listings.parse(_content(path), path)
-        modified_at = int(path.stat().st_mtime)
+        # An empty name gives a database in a temporary file.
+        with closing(sqlite3.connect("", check_same_thread=False)) as database:
+            yield from _records(file if isinstance(file, Input) else Input(file), Spool(database), settings)
     except OSError as error:
-        yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
-        return
+        yield refusal(BadInput(name, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
+    except sqlite3.OperationalError as error:
+        fix = "Make room in the temporary folder, or name another in TMPDIR."
+        yield refusal(BadInput(name, f"cannot keep its jobs in a temporary file ({error})", fix))
     except Damaged as error:
-        yield refusal(BadInput(path, str(error), "Save the command's output again."))
-        return
+        yield refusal(BadInput(name, str(error), "Save the command's output again."))
     except BadInput as error:
         yield refusal(error)
-        return
+
+
+def _records(file: Input, jobs: Spool, settings: Settings) -> Source:
+    listing, unusable = Listing(jobs=jobs), None
+    with file.text() as text:
+        try:
+            for count, _ in enumerate(listings.fill(listing, jobs, text), 1):
+                # Nothing is sent until the end, so the process gets turns in which to stop.
+                if count % RECORDS_PER_TURN == 0:
+                    yield Idle(0)
+        except ValueError as error:
+            # Raised below, since damaged gzip data is the better explanation.
+            unusable = BadInput(file.name, str(error), listings.FIX)
+    if unusable:
+        raise unusable
     # Copying a file changes its time, so what it says comes first.
-    times = [listing.time, *(at for job in listing.jobs for at in (job.submitted_at, job.started_at, job.ended_at))]
-    seen_at = max(filter(None, times), default=modified_at)
-    yield from listings.records(listing, path, settings.cluster, seen_at)
+    stated = max(listing.time or 0, jobs.latest_time)
+    seen_at = stated or int(time.time() if file.is_pipe else file.path.stat().st_mtime)
+    yield from listings.records(listing, file.name, settings.cluster, seen_at)
     if listing.kind in ("queue", "nodes"):
         yield from counts.batches(*counts.count(listing), settings.cluster, seen_at)
-
-
-def _content(path: Path) -> str:
-    """It is measured first, since a small gzip file can unpack to more than there is memory."""
-    with Input(path).text() as text:
-        size = 0
-        while block := text.read(BLOCK_CHARACTERS):
-            if (size := size + len(block)) > MAX_CHARACTERS:
-                raise BadInput(path, f"it has over {MAX_CHARACTERS:,} characters", "Save it as text, or in parts.")
-    with Input(path).text() as text:
-        return text.read()

@@ -1,17 +1,18 @@
 """`--json` output. Up to 22.05 a value is plain; later a number is an object and a state is a list."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TextIO
 
-import msgspec
-
-from batchscope.producers.slurm.jobs import facts
+from batchscope.producers.slurm.jobs import facts, json_stream
 from batchscope.producers.slurm.jobs.facts import Listing, ListingType, Node
+from batchscope.producers.slurm.jobs.spool import Spool
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.slurm_jobs import SlurmJob
 
 _START = re.compile(r'\{\s*"(meta|jobs|nodes|sinfo)"\s*:')
 _SIGN = re.compile(r'"(Slurm|slurm|accrue_time|allocation_nodes|burstbuffer_network_address|sinfo)"\s*:')
+_LISTS = ("jobs", "nodes", "sinfo")
 # Flags that squeue shows in place of the base state.
 _SHOWN_FLAGS = ("COMPLETING", "CONFIGURING")
 
@@ -20,36 +21,46 @@ def recognises(head: str) -> bool:
     return bool(_START.match(head) and _SIGN.search(head))
 
 
-def parse(content: str) -> Listing:
-    """Raises ValueError if the whole is unusable."""
-    try:
-        whole = msgspec.json.decode(content)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"its JSON is cut short or garbled ({error})") from error
+def fill(listing: Listing, jobs: Spool, text: TextIO) -> Iterator[None]:
+    """Reads what follows the opening brace, an entry at each step. Raises ValueError if the whole is unusable."""
+    # Later releases print these after the list.
+    about: dict[str, Any] = dict.fromkeys(("meta", "errors", "last_update"))
+    lists = set()
+    for key, value in json_stream.members(text, _LISTS):
+        if isinstance(value, Iterator):
+            lists.add(key)
+            listing.kind = _kind_of_jobs(about, listing.kind)
+            yield from _add_entries(listing, jobs, key, value)
+        elif key in about:
+            about[key] = value
     # A command that could not reach its daemon still prints a list, an empty one.
-    if whole.get("errors"):
-        raise ValueError(f"it reports an error, {str(whole['errors'])[:200]}")
-    key = next((key for key in ("jobs", "nodes", "sinfo") if isinstance(whole.get(key), list)), None)
-    if key is None:
+    if about["errors"]:
+        raise ValueError(f"it reports an error, {str(about['errors'])[:200]}")
+    if not lists:
         raise ValueError("it lists neither jobs nor nodes")
-    listing = Listing(_kind_of_jobs(whole) if key == "jobs" else "nodes")
-    if isinstance(time := _at(whole, "last_update"), int) and 0 < time < MAX_TIME:
+    listing.kind = _kind_of_jobs(about, listing.kind) if "jobs" in lists else "nodes"
+    if isinstance(time := _at(about, "last_update"), int) and 0 < time < MAX_TIME:
         listing.time = time
-    for number, entry in enumerate(whole[key], 1):
+
+
+def _add_entries(listing: Listing, jobs: Spool, key: str, entries: Iterator[Any]) -> Iterator[None]:
+    for number, entry in enumerate(entries, 1):
+        # Only sacct has this. The first entry that can be read decides.
+        if listing.faults == number - 1 and _at(entry, "state", "current"):
+            listing.kind = "accounting"
         try:
             if key != "jobs":
                 listing.nodes |= _nodes(entry)
             else:
-                listing.jobs.append(_accounted(entry) if listing.kind == "accounting" else _queued(entry))
+                jobs.append(_accounted(entry) if listing.kind == "accounting" else _queued(entry))
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            listing.faults.append(f"entry {number}: {cause}")
-    return listing
+            listing.leave_out(f"entry {number}", error)
+        yield
 
 
-def _kind_of_jobs(whole: dict[str, Any]) -> ListingType:
-    origin = f"{_at(whole, 'meta', 'command')} {_at(whole, 'meta', 'plugin', 'type')}"
-    if "sacct" in origin or "/db" in origin or any(_at(job, "state", "current") for job in whole["jobs"][:1]):
+def _kind_of_jobs(about: dict[str, Any], so_far: ListingType) -> ListingType:
+    origin = f"{_at(about, 'meta', 'command')} {_at(about, 'meta', 'plugin', 'type')}"
+    if so_far == "accounting" or "sacct" in origin or "/db" in origin:
         return "accounting"
     return "some jobs" if "scontrol" in origin else "queue"
 

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from operator import itemgetter
 
+from batchscope.producers.files.opening import MAX_LINE_CHARACTERS
 from batchscope.producers.slurm.jobs import facts
 from batchscope.producers.slurm.jobs.facts import Listing
+from batchscope.producers.slurm.jobs.spool import Spool
 from batchscope.schemas.slurm_jobs import SlurmJob
 
 Row = dict[str, str]
@@ -24,16 +28,17 @@ _SYNONYMS = {
     **dict.fromkeys(("tres", "tresalloc"), "alloctres"),
     **dict.fromkeys(("minmemorynode", "minmemorycpu", "reqmem"), "minmemory"),
 }
-_HEAD_LINES = 20
+HEAD_LINES = 20
 _SCONTROL_START = re.compile(r"JobId=\d+ .*JobName=|NodeName=\S+ .*CoresPerSocket=\d+\s+CPUAlloc=")
-_SCONTROL_RECORD = re.compile(r"^(?=JobId=|NodeName=)", re.MULTILINE)
 _SCONTROL_KEY = re.compile(r"(?:^|\s)([A-Z][\w:/]*)=")
 _SCONTROL_NAME = re.compile(r"JobName=(.*?)\s+(?=(?:SLUID=\S+\s+)?UserId=)")
+# Most jobs ask for the same few things.
+_resources = lru_cache(maxsize=4096)(facts.tres)
 
 
 def recognises(head: str) -> bool:
     """True also for a table that a spreadsheet has saved, so that `parse` can say what is wrong with it."""
-    lines = head.splitlines()[:_HEAD_LINES]
+    lines = head.splitlines()[:HEAD_LINES]
     is_table = any(_is_header(re.sub("[,;\t]", "|", line.replace('"', ""))) for line in lines)
     return is_table or bool(_SCONTROL_START.match(head))
 
@@ -43,24 +48,25 @@ def _is_header(line: str) -> bool:
     return "state" in columns and bool({"jobid", "jobidraw", "nodelist"} & columns.keys())
 
 
-def parse(content: str) -> Listing:
-    """Raises ValueError if it lacks a column that every record needs."""
-    if _SCONTROL_START.match(content):
-        return _listing(Listing("some jobs" if content.startswith("JobId") else "nodes"), _scontrol_rows(content))
-    header, *lines = content.split("\n")
+def fill(listing: Listing, jobs: Spool, head: str, lines: Iterator[str]) -> Iterator[None]:
+    """Reads a record at each step. `lines` include the head. Raises ValueError if every record lacks a column."""
+    if _SCONTROL_START.match(head):
+        listing.kind = "some jobs" if head.startswith("JobId") else "nodes"
+        return _add_rows(listing, jobs, _scontrol_rows(lines))
+    header = next(lines)
     if not _is_header(header):
         raise ValueError("its first line is not a header with | between the names, and no quotes")
     columns = _columns(header)
     if not {"jobid", "jobidraw"} & columns.keys():
         if "cpus" not in columns:
             raise ValueError("it has no CPUS column")
-        listing = Listing("nodes")
+        listing.kind = "nodes"
     elif not {"submit", "start"} & columns.keys():
         raise ValueError("it has neither a submit time nor a start time, which tell a job's runs apart")
     else:
         # sacct calls these Submit and Start.
-        listing = Listing("queue" if re.search("(submit|start)_?time", header, re.IGNORECASE) else "accounting")
-    return _listing(listing, _table_rows(columns, header.count("|") + 1, lines))
+        listing.kind = "queue" if re.search("(submit|start)_?time", header, re.IGNORECASE) else "accounting"
+    return _add_rows(listing, jobs, _table_rows(columns, header.count("|") + 1, lines))
 
 
 def _column(name: str) -> str:
@@ -73,8 +79,8 @@ def _columns(header: str) -> dict[str, int]:
     return {_column(name): index for index, name in reversed(list(enumerate(header.split("|"))))}
 
 
-def _table_rows(columns: dict[str, int], width: int, lines: list[str]) -> Iterator[tuple[int, Row | None]]:
-    name = columns.get("jobname")
+def _table_rows(columns: dict[str, int], width: int, lines: Iterable[str]) -> Iterator[tuple[int, Row | None]]:
+    name, wanted = columns.get("jobname"), itemgetter(*columns.values())
     for number, line in enumerate(lines, 2):
         if not line.strip():
             continue
@@ -83,12 +89,25 @@ def _table_rows(columns: dict[str, int], width: int, lines: list[str]) -> Iterat
         if name is not None and len(cells) > width:
             span = slice(name, name + len(cells) - width + 1)
             cells[span] = ["|".join(cells[span])]
-        yield number, {key: cells[index].strip() for key, index in columns.items()} if len(cells) == width else None
+        yield number, dict(zip(columns, map(str.strip, wanted(cells)), strict=True)) if len(cells) == width else None
 
 
-def _scontrol_rows(content: str) -> Iterator[tuple[int, Row | None]]:
+def _scontrol_records(lines: Iterable[str]) -> Iterator[str]:
+    record: list[str] = []
+    size = 0
+    for line in lines:
+        if record and line.startswith(("JobId=", "NodeName=")):
+            yield "".join(record)
+            record, size = [], 0
+        record.append(line)
+        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+            raise ValueError(f"a record has over {MAX_LINE_CHARACTERS:,} characters")
+    yield "".join(record)
+
+
+def _scontrol_rows(lines: Iterable[str]) -> Iterator[tuple[int, Row | None]]:
     number = 1
-    for record in _SCONTROL_RECORD.split(content)[1:]:
+    for record in _scontrol_records(lines):
         name = _SCONTROL_NAME.search(record)
         parts = _SCONTROL_KEY.split(_SCONTROL_NAME.sub("", record, count=1))[1:]
         # The first of a key counts, since free text such as a comment comes later and may look like keys.
@@ -101,34 +120,38 @@ def _scontrol_rows(content: str) -> Iterator[tuple[int, Row | None]]:
         number += record.count("\n")
 
 
-def _listing(listing: Listing, rows: Iterable[tuple[int, Row | None]]) -> Listing:
-    latest: dict[str, SlurmJob] = {}
+def _add_rows(listing: Listing, jobs: Spool, rows: Iterable[tuple[int, Row | None]]) -> Iterator[None]:
     for number, row in rows:
         try:
             if row is None:
                 raise ValueError("its columns do not match the header")
             if listing.kind == "nodes":
                 _add_node(listing, row)
-                continue
-            job_id, is_step, _ = (row.get("jobidraw") or row["jobid"]).strip().partition(".")
-            earlier = latest.get(job_id)
-            if is_step:
-                if earlier:
-                    _add_step(earlier, row)
-                elif not listing.faults:
-                    raise ValueError("its id is that of a step, and no line of that job comes before it")
-                continue
-            job = _job(job_id, row, accounted=listing.kind == "accounting")
-            # `squeue -r` gives a line to each waiting element, all with one id.
-            if earlier and earlier.array_tasks and job.array_tasks and earlier.state == job.state == "pending":
-                earlier.array_tasks += f",{job.array_tasks}"
             else:
-                listing.jobs.append(job)
-                latest[job_id] = job
+                _add_job_or_step(listing, jobs, row)
         except (ValueError, OverflowError, KeyError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            listing.faults.append(f"line {number}: {cause}")
-    return listing
+            listing.leave_out(f"line {number}", error)
+        yield
+
+
+def _add_job_or_step(listing: Listing, jobs: Spool, row: Row) -> None:
+    job_id, is_step, _ = (row.get("jobidraw") or row["jobid"]).strip().partition(".")
+    if is_step:
+        if earlier := jobs.last_with_id(job_id):
+            _add_step(earlier, row)
+        elif not listing.faults:
+            raise ValueError("its id is that of a step, and no line of that job comes before it")
+        return
+    job = _job(job_id, row, accounted=listing.kind == "accounting")
+    # `squeue -r` gives a line to each waiting element, all with one id.
+    earlier = jobs.last_with_id(job_id) if job.array_tasks and job.state == "pending" else None
+    if earlier and earlier.array_tasks and earlier.state == "pending":
+        # CPython extends a text in place only if one variable holds it. Copying it would cost an array its square.
+        tasks, earlier.array_tasks = earlier.array_tasks, None
+        tasks += f",{job.array_tasks}"
+        earlier.array_tasks = tasks
+    else:
+        jobs.append(job)
 
 
 def _add_node(listing: Listing, row: Row) -> None:
@@ -144,9 +167,7 @@ def _add_step(job: SlurmJob, row: Row) -> None:
 
 
 def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
-    def cell(column: str) -> str | None:
-        return facts.text(row.get(column))
-
+    cell = facts.texts(row).get
     array_job, _, tasks = row.get("jobid", "").partition("_")
     code, signal = facts.exit_status(cell("exitcode"))
     job = SlurmJob(
@@ -172,5 +193,5 @@ def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
         exit_signal=signal,
     )
     no_limit = cell("minmemory") in ("0", "0n", "0?", "0M") and not cell("mempertres")
-    facts.allocate(job, facts.tres(cell("reqtres")), facts.tres(cell("alloctres")), no_memory_limit=no_limit)
+    facts.allocate(job, _resources(cell("reqtres")), _resources(cell("alloctres")), no_memory_limit=no_limit)
     return facts.settled(job)

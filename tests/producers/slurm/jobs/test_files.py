@@ -1,10 +1,17 @@
+import gzip
 import json
+import os
+import sqlite3
+from pathlib import Path
 
 import pytest
 
-from batchscope.producers.slurm.jobs import files
+from batchscope.producers.files import paths
+from batchscope.producers.slurm.jobs import files, json_stream, spool
+from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
+from batchscope.schemas.stream import Idle
 from tests.support.condor import only
 from tests.support.slurm_jobs import LISTINGS, MIB, counts_in, jobs_in, read
 
@@ -125,3 +132,85 @@ def test_an_unusable_file_gets_one_message(tmp_path, content, cause):
     (tmp_path / "saved").write_text(content)
     [letter] = read(tmp_path / "saved")
     assert cause in letter.reason
+
+
+def test_a_long_queue_comes_in_batches_with_one_time_and_one_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "RECORDS_PER_TURN", 1000)
+    rows = (f"{n}|PENDING|{1_700_000_000 + n}\n" for n in range(1, 2501))
+    (tmp_path / "squeue").write_text("JOBID|STATE|SUBMIT_TIME\n" + "".join(rows))
+    items = read(tmp_path / "squeue")
+    batches = only(SlurmJobBatch, items)
+    assert items[:2] == [Idle(0), Idle(0)]
+    assert [(len(batch.jobs), batch.ends_queue) for batch in batches] == [(500, False)] * 4 + [(500, True)]
+    assert {batch.seen_at for batch in batches} == {1_700_002_500}
+    assert list(jobs_in(items)) == [str(n) for n in range(1, 2501)]
+    assert counts_in(items, "queue.jobs", "state") == {("pending",): 2500}
+
+
+def test_an_empty_queue_still_ends(tmp_path):
+    (tmp_path / "squeue").write_text("JOBID|STATE|SUBMIT_TIME\n")
+    [batch] = only(SlurmJobBatch, read(tmp_path / "squeue"))
+    assert (batch.jobs, batch.ends_queue) == ([], True)
+
+
+def test_a_step_joins_the_last_run_of_its_job_however_far_before(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "JOBS_IN_MEMORY", 2)
+    rows = [(n, "") for n in (1, 1, 2, 3, 4, 5)] + [("1.0", 7), ("2.0", 9), ("3.0", 1), ("1.1", 5)]
+    lines = (f"{job}|COMPLETED|1700000000|1700000060|mem={memory}\n" for job, memory in rows)
+    (tmp_path / "sacct").write_text("JobIDRaw|State|Start|End|TRESUsageInTot\n" + "".join(lines))
+    [batch] = read(tmp_path / "sacct")
+    assert [job.peak_memory_bytes for job in batch.jobs] == [None, 7, 9, 1, None, None]
+
+
+def test_waiting_elements_far_apart_are_one_record(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "JOBS_IN_MEMORY", 2)
+    lines = (f"{job}|{task}|PENDING|1700000000\n" for task in (1, 2, 3) for job in (7, 8, 9))
+    (tmp_path / "squeue").write_text("JOBID|ARRAY_TASK_ID|STATE|SUBMIT_TIME\n" + "".join(lines))
+    [batch] = only(SlurmJobBatch, read(tmp_path / "squeue"))
+    assert [(job.id, job.array_tasks) for job in batch.jobs] == [(job, "1,2,3") for job in "789"]
+
+
+@pytest.mark.parametrize("name", ["squeue.running.json", "sacct.finished.json"])
+@pytest.mark.parametrize("block", [1, 7, 1000])
+def test_json_gives_the_same_in_any_blocks_and_with_its_list_first(tmp_path, monkeypatch, name, block):
+    whole = json.loads((LISTINGS / name).read_text())
+    expected = [(batch.jobs, batch.ends_queue) for batch in only(SlurmJobBatch, read(name))]
+    monkeypatch.setattr(json_stream, "BLOCK_CHARACTERS", block)
+    (tmp_path / name).write_text(json.dumps({"jobs": whole.pop("jobs"), "last_update": 1_800_000_000, **whole}))
+    batches = only(SlurmJobBatch, read(tmp_path / name))
+    assert [(batch.jobs, batch.ends_queue) for batch in batches] == expected
+    assert batches[0].seen_at == 1_800_000_000
+
+
+@pytest.mark.parametrize(
+    "ending", ["", "]", ",]}", "],}", "]} {}", "] 1}", '], "a" 1}', "], 1: 1}", '], "a": NaN}', ', "\\ud800"]}']
+)
+def test_json_that_goes_wrong_after_its_jobs_sends_none(tmp_path, ending):
+    jobs = json.loads((LISTINGS / "squeue.running.json").read_text())["jobs"]
+    (tmp_path / "squeue").write_text(json.dumps({"jobs": jobs}).removesuffix("]}") + ending)
+    [letter] = read(tmp_path / "squeue")
+    assert "cut short or garbled after character" in letter.reason
+
+
+def test_cut_gzip_is_named_rather_than_the_json_in_it(tmp_path):
+    (tmp_path / "squeue").write_bytes(gzip.compress((LISTINGS / "squeue.running.json").read_bytes())[:-200])
+    [letter] = read(tmp_path / "squeue")
+    assert letter.reason == "its gzip data is cut short"
+
+
+def test_a_pipe_gives_what_the_file_gives():
+    reading, writing = os.pipe()
+    os.write(writing, (LISTINGS / "sacct.finished.txt").read_bytes())
+    os.close(writing)
+    piped = list(paths.read([Path(f"/dev/fd/{reading}")], Settings(cluster="mypool")))
+    os.close(reading)
+    assert piped == read("sacct.finished.txt")
+
+
+def test_a_full_temporary_folder_is_one_refusal(tmp_path, monkeypatch):
+    small = sqlite3.connect("")
+    small.execute("PRAGMA max_page_count = 3")
+    monkeypatch.setattr(sqlite3, "connect", lambda *_, **__: small)
+    (tmp_path / "squeue").write_text("JOBID|STATE|SUBMIT_TIME\n" + "1|PENDING|1700000000\n" * 900)
+    [letter] = read(tmp_path / "squeue")
+    assert "full" in letter.reason and "TMPDIR" in letter.fix
