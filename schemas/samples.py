@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from msgspec import Struct
 
-from batchscope.schemas import catalogue
+from batchscope.schemas import batching, catalogue
 from batchscope.schemas.arrays import Floats, Integers
 
-# At 8 bytes a value, a message stays well under the broker's default limit of 1 MB.
-MAX_VALUES = 60_000
-# What a series' dimensions and metric names weigh, counted in values.
-SERIES_OVERHEAD = 60
+# In a message: a value or a second, a column's name, and a series' dimensions and origin.
+_VALUE_BYTES, _NAME_BYTES, _SERIES_BYTES = 8, 40, 600
 MAX_DIMENSION_LENGTH = 512
 # An hour allows for a node's drifting clock. Beyond it the time is damaged.
 MAX_SECONDS_AHEAD = 3600
@@ -43,22 +42,26 @@ def reporter(series: Series) -> str:
 
 def batches(family: str, all_series: Iterable[Series]) -> Iterator[SampleBatch]:
     """Pack series of any length into batches that each fit a message and have one reporter."""
-    packed: list[Series] = []
-    size, packed_for = 0, ""
+    for _, own in groupby(all_series, reporter):
+        for packed in batching.batched(_pieces(own), _weight):
+            yield SampleBatch(family, packed)
+
+
+def _pieces(all_series: Iterable[Series]) -> Iterator[Series]:
     for series in all_series:
-        own_reporter = reporter(series)
-        width = len(series.values) + 1
-        step = MAX_VALUES // width
-        for start in range(0, len(series.seconds), step):
-            piece = series if len(series.seconds) <= step else _slice(series, slice(start, start + step))
-            weight = len(piece.seconds) * width + SERIES_OVERHEAD
-            if packed and (size + weight > MAX_VALUES or own_reporter != packed_for):
-                yield SampleBatch(family, packed)
-                packed, size = [], 0
-            packed.append(piece)
-            size, packed_for = size + weight, own_reporter
-    if packed:
-        yield SampleBatch(family, packed)
+        # A live sample is one row.
+        if (rows := len(series.seconds)) == 1 or len(cuts := batching.slices(rows, _row_bytes(series))) == 1:
+            yield series
+        else:
+            yield from (_slice(series, cut) for cut in cuts)
+
+
+def _row_bytes(series: Series) -> int:
+    return _VALUE_BYTES * (len(series.values) + 1)
+
+
+def _weight(series: Series) -> int:
+    return _SERIES_BYTES + _NAME_BYTES * len(series.values) + _row_bytes(series) * len(series.seconds)
 
 
 def _slice(series: Series, rows: slice) -> Series:

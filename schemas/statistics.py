@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, structs
 
-from batchscope.schemas import catalogue
+from batchscope.schemas import batching, catalogue
 from batchscope.schemas.arrays import Floats, Integers
 
 MINUTE = 60
-# Well under the broker's default limit of 1 MB.
-MAX_BYTES = 600_000
 
 
 class MetricColumns(Struct):
@@ -93,14 +91,18 @@ def take(batch: StatBatch, chosen: Integers) -> StatBatch:
 
 def split(batch: StatBatch) -> Iterator[StatBatch]:
     """Batches that each fit a message."""
-    row_count = len(batch.minute)
+    whole = slice(0, len(batch.minute))
+
+    def part(rows: slice) -> StatBatch:
+        return batch if rows == whole else take(batch, np.arange(rows.start, rows.stop))
+
+    return batching.fitted(whole, part, _weight)
+
+
+def _weight(batch: StatBatch) -> int:
+    """The most that Avro needs."""
     names_bytes = sum(len(value.encode()) + 2 for values in batch.entities for value in values)
-    size = names_bytes + row_count * (16 + 36 * len(batch.metrics))
-    if size <= MAX_BYTES or row_count == 1:
-        yield batch
-        return
-    for chosen in np.array_split(np.arange(row_count), min(row_count, size // MAX_BYTES + 1)):
-        yield from split(take(batch, chosen))
+    return names_bytes + len(batch.minute) * (16 + 36 * len(batch.metrics))
 
 
 def fault(batch: StatBatch) -> str | None:

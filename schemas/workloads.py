@@ -13,8 +13,6 @@ from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.dispatches import Workload
 from batchscope.schemas.statistics import StatBatch
 
-# Well under the broker's default limit of 1 MB.
-MAX_BYTES = 680_000
 # These leave room in a message for whatever travels beside them.
 MAX_KERNEL_NAME_BYTES = 200_000
 MAX_SYSTEM_BYTES = 200_000

@@ -10,13 +10,15 @@ import numpy as np
 from msgspec import Struct
 
 from batchscope.schemas import catalogue, statistics
+from batchscope.schemas.batching import batched
 from batchscope.schemas.pool_points import PoolPoints
 from batchscope.schemas.statistics import MINUTE, MetricColumns, StatBatch
 
 # A metric's name, then the values of its family's dimensions after `cluster`.
 Series = tuple[str, ...]
 Key = TypeVar("Key")
-MAX_POINTS_BYTES = 590_000
+# What Avro needs for a point apart from its path.
+_POINT_BYTES = 10
 KIB = 2**10
 MIB = 2**20
 _UNSAFE_IN_NODE = re.compile(r"[^\w-]")
@@ -74,14 +76,5 @@ def _columns(values: list[float | None]) -> MetricColumns:
 def pool_points(
     points: dict[str, float], cluster: str, polled_at: int, next_poll_at: int | None
 ) -> Iterator[PoolPoints]:
-    part: dict[str, float] = {}
-    size = 0
-    for path, value in sorted(points.items()):
-        point_bytes = len(path.encode()) + 10
-        if size + point_bytes > MAX_POINTS_BYTES:
-            yield PoolPoints(cluster, "pool", polled_at, part, next_poll_at)
-            part, size = {}, 0
-        part[path] = float(value)
-        size += point_bytes
-    if part:
-        yield PoolPoints(cluster, "pool", polled_at, part, next_poll_at)
+    for part in batched(sorted(points.items()), lambda point: len(point[0].encode()) + _POINT_BYTES):
+        yield PoolPoints(cluster, "pool", polled_at, {path: float(value) for path, value in part}, next_poll_at)

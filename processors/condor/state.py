@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from batchscope.processors.condor.report import Published
 from batchscope.processors.condor.tally import Tally
-
-PART_BYTES = 800_000
+from batchscope.schemas import batching
 
 _TABLES = {
     "poll_tallies": "poll, section, daemon, chunk, tally, PRIMARY KEY (cluster, poll, section, daemon, chunk)",
@@ -65,10 +64,9 @@ def pack(value: Tally | Published) -> bytes:
 
 def published_parts(cluster: str, section: str, newest: Newest) -> Iterator[PublishedPart]:
     data = pack(newest.published)
-    starts = range(0, len(data), PART_BYTES)
-    for part, start in enumerate(starts):
-        piece = data[start : start + PART_BYTES]
-        yield PublishedPart(cluster, section, newest.polled_at, newest.generation, part, len(starts), piece)
+    cuts = batching.slices(len(data), 1)
+    for part, cut in enumerate(cuts):
+        yield PublishedPart(cluster, section, newest.polled_at, newest.generation, part, len(cuts), data[cut])
 
 
 class State:

@@ -1,12 +1,13 @@
 """All the records that one whole version of a workload gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import structs
 
 from batchscope.processors.gpu.analysis import api
 from batchscope.processors.gpu.minutes import minute_rows
 from batchscope.schemas import workloads
+from batchscope.schemas.batching import batched
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.gpu_analysis import SPEED_OF_LIGHT, Analysis
 from batchscope.schemas.stream import Record
@@ -52,7 +53,7 @@ def results_of(events: Sequence[WorkloadEvent], version: int, sent_us: int) -> l
         *minutes,
         *(structs.replace(head, events=[event]) for event in events),
         *(structs.replace(head, minutes=[batch]) for batch in minutes),
-        *(structs.replace(head, kernels=page) for page in _pages(kernels)),
+        *(structs.replace(head, kernels=page) for page in batched(kernels, _weight)),
         structs.replace(head, summary=summary),
     ]
 
@@ -75,16 +76,6 @@ def _speed_of_light(analysis: Analysis | None) -> tuple[dict[str, float], dict[s
     )
 
 
-def _pages(kernels: Sequence[Kernel]) -> Iterator[list[Kernel]]:
-    """Runs of kernels that each fit a message."""
-    page: list[Kernel] = []
-    size = 0
-    for kernel in kernels:
-        weight = len(kernel.name.encode()) + KERNEL_BYTES
-        weight += sum(len(name) + METRIC_BYTES for name in (*kernel.speed_of_light, *kernel.percent_of_peak))
-        if size + weight > workloads.MAX_BYTES:
-            yield page
-            page, size = [], 0
-        page.append(kernel)
-        size += weight
-    yield page
+def _weight(kernel: Kernel) -> int:
+    metrics_bytes = sum(len(name) + METRIC_BYTES for name in (*kernel.speed_of_light, *kernel.percent_of_peak))
+    return KERNEL_BYTES + len(kernel.name.encode()) + metrics_bytes

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchscope.processors.minutes.frame import CELL_PLANES, PLANES, ROW_PLANES, Entities, Frame
-from batchscope.schemas import catalogue, statistics
+from batchscope.schemas import batching, catalogue, statistics
 from batchscope.schemas.arrays import Integers
 from batchscope.schemas.statistics import MetricColumns, StatBatch
-
-MAX_CHANGE_BYTES = 800_000
 
 
 def entry_type(planes: Sequence[str], metric_count: int) -> np.dtype[Any]:
@@ -47,23 +45,17 @@ class Change(msgspec.Struct):
 
 
 def to_changes(cells: Frame, entities: Entities) -> Iterator[bytes]:
-    step = max(1, MAX_CHANGE_BYTES // (entry_type(CELL_PLANES, len(cells.metrics)).itemsize + 8))
-    for start in range(0, len(cells), step):
-        yield from _changes_that_fit(cells.take(slice(start, start + step)), entities)
+    for cut in batching.slices(len(cells), entry_type(CELL_PLANES, len(cells.metrics)).itemsize + 8):
+        yield from batching.fitted(cut, lambda rows: _change(cells.take(rows), entities), len)
 
 
-def _changes_that_fit(cells: Frame, entities: Entities) -> Iterator[bytes]:
+def _change(cells: Frame, entities: Entities) -> bytes:
     used, entity = np.unique(cells.entity, return_inverse=True)
     values = [entities.values[number] for number in used.tolist()]
     entries = to_entries(cells, CELL_PLANES).tobytes()
-    packed = msgspec.msgpack.encode(
+    return msgspec.msgpack.encode(
         Change(entities.family, cells.metrics, values, entity.astype("<i4").tobytes(), entries)
     )
-    if len(packed) <= MAX_CHANGE_BYTES or len(cells) == 1:
-        yield packed
-    else:
-        for half in (slice(len(cells) // 2), slice(len(cells) // 2, None)):
-            yield from _changes_that_fit(cells.take(half), entities)
 
 
 def from_change(change: Change, entities: Entities) -> Frame:

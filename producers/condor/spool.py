@@ -8,9 +8,8 @@ import msgspec
 from cramjam import zstd
 
 from batchscope.schemas.ads import Ad, Chunk, Manifest, PollEvent, Reply, Section
+from batchscope.schemas.batching import POLL_CHUNK_BYTES, batched
 
-# Measured as MessagePack, which is longer than Avro because it names each field.
-CHUNK_BYTES = 600_000
 _LENGTH_BYTES = 4
 _DECODER = msgspec.msgpack.Decoder(Chunk)
 
@@ -19,22 +18,18 @@ Placed = tuple[str, str, Ad]
 
 
 def write(file: IO[bytes], ads: Iterable[Placed]) -> None:
-    waiting: dict[tuple[str, str], list[msgspec.Raw]] = defaultdict(list)
-    size = 0
-    for section, daemon, ad in ads:
-        encoded = msgspec.msgpack.encode(ad)
-        if size + len(encoded) > CHUNK_BYTES:
-            _write_chunks(file, waiting)
-            waiting.clear()
-            size = 0
-        waiting[section, daemon].append(msgspec.Raw(encoded))
-        size += len(encoded)
-    _write_chunks(file, waiting)
+    # Weighed as MessagePack, which is longer than Avro because it names each field.
+    encoded = (((section, daemon), msgspec.Raw(msgspec.msgpack.encode(ad))) for section, daemon, ad in ads)
+    for batch in batched(encoded, lambda placed: len(placed[1]), room=POLL_CHUNK_BYTES):
+        _write_chunks(file, batch)
     file.flush()
 
 
-def _write_chunks(file: IO[bytes], waiting: dict[tuple[str, str], list[msgspec.Raw]]) -> None:
-    for (section, daemon), ads in waiting.items():
+def _write_chunks(file: IO[bytes], batch: list[tuple[tuple[str, str], msgspec.Raw]]) -> None:
+    by_place = defaultdict(list)
+    for place, ad in batch:
+        by_place[place].append(ad)
+    for (section, daemon), ads in by_place.items():
         chunk: dict[str, Any] = {"section": section, "daemon": daemon, "index": 0, section: ads}
         # The temporary folder may be in memory, and ads shrink more than tenfold.
         packed = bytes(zstd.compress(msgspec.msgpack.encode(chunk), level=1))

@@ -1,9 +1,14 @@
-"""Cuts a workload's dispatches into runs that each fit a message."""
+"""Cuts a workload's dispatches into runs that each fit a message.
+
+The cuts identify stored data, so they must stay where they are. They cannot come from `batching.batched`, since a
+kernel's name weighs only once in each chunk.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from batchscope.schemas import workloads
+from batchscope.schemas.batching import WORKLOAD_CHUNK_BYTES
 from batchscope.schemas.dispatches import Workload
 from batchscope.schemas.errors import BadInput
 
@@ -14,7 +19,7 @@ FRAMING_BYTES = 8
 
 def slices(folder: Path, workload: Workload) -> Iterator[slice]:
     """Each is of one rank, and leaves room for the names of its counters and kernels."""
-    room = workloads.MAX_BYTES - sum(len(name.encode()) + FRAMING_BYTES for name in workload.counters)
+    room = WORKLOAD_CHUNK_BYTES - sum(len(name.encode()) + FRAMING_BYTES for name in workload.counters)
     row_bytes = DISPATCH_BYTES + _widest_row(workload)
     if room < row_bytes + workloads.MAX_KERNEL_NAME_BYTES + FRAMING_BYTES:
         cause = f"its {len(workload.counters)} counters do not fit a message"

@@ -5,21 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import nan
 
+import msgspec
 import numpy as np
 
 from batchscope.producers.condor import headers
 from batchscope.producers.condor.classads import ClassAd
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import samples
+from batchscope.schemas.batching import batched
 from batchscope.schemas.catalogue.history import HISTORY
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.history import HistoryAd, HistoryBatch
 from batchscope.schemas.stream import Source
 
-BATCH_BYTES = 600_000
-# Allowed for a record's header, and for its series in the batch of samples.
-_HEADER_BYTES = 1500
 _REMOVED, _COMPLETED = 3, 4
 # Scheduler and local.
 _UNIVERSES_WITHOUT_SLOT = (7, 12)
@@ -34,8 +33,28 @@ def is_finished(ad: ClassAd) -> bool:
 
 def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
     """Each ad comes without its secrets, and with whether it is known to be a run's record."""
-    waiting: dict[str, list[HistoryAd]] = defaultdict(list)
-    size = unusable = 0
+    unusable = 0
+
+    def usable() -> Iterator[tuple[str, HistoryAd]]:
+        nonlocal unusable
+        for schedd, record in _records(ads, settings):
+            if record is None:
+                unusable += 1
+            else:
+                yield schedd, record
+
+    # MessagePack is longer than Avro, because it names each field.
+    for batch in batched(usable(), lambda placed: len(msgspec.msgpack.encode(placed[1]))):
+        yield from _packed(batch, settings)
+    if unusable:
+        cause = f"passed over {unusable} records without a job id or a time at which they ended"
+        yield refusal(
+            BadInput(f"history of {settings.cluster}", cause, "Give whole ads, as `condor_history -long` does.")
+        )
+
+
+def _records(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Iterator[tuple[str, HistoryAd | None]]:
+    """Each with its schedd."""
     rules = headers.Rules(sites_by_resource=settings.sites_by_resource)
     for ad, known_as_run in ads:
         job_status = ad.integer("jobstatus")
@@ -45,22 +64,7 @@ def batches(ads: Iterable[tuple[ClassAd, bool]], settings: Settings) -> Source:
         if is_run and ad.text("epochadtype") not in ("EPOCH", None):
             continue
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        record = _record(ad, schedd, job_status, is_run, rules)
-        if record is None:
-            unusable += 1
-            continue
-        weight = _HEADER_BYTES + len(record.classad if record.classad.isascii() else record.classad.encode())
-        if size + weight > BATCH_BYTES:
-            yield from _packed(waiting, settings.cluster)
-            waiting, size = defaultdict(list), 0
-        waiting[schedd].append(record)
-        size += weight
-    yield from _packed(waiting, settings.cluster)
-    if unusable:
-        cause = f"passed over {unusable} records without a job id or a time at which they ended"
-        yield refusal(
-            BadInput(f"history of {settings.cluster}", cause, "Give whole ads, as `condor_history -long` does.")
-        )
+        yield schedd, _record(ad, schedd, job_status, is_run, rules)
 
 
 def _record(ad: ClassAd, schedd: str, job_status: int | None, is_run: bool, rules: headers.Rules) -> HistoryAd | None:
@@ -129,7 +133,10 @@ def _sum(user: float | None, system: float | None) -> float | None:
     return _amount(system if user is None else user + (system or 0))
 
 
-def _packed(by_schedd: dict[str, list[HistoryAd]], cluster: str) -> Source:
+def _packed(batch: list[tuple[str, HistoryAd]], settings: Settings) -> Source:
+    cluster, by_schedd = settings.cluster, defaultdict(list)
+    for schedd, record in batch:
+        by_schedd[schedd].append(record)
     for schedd, records in by_schedd.items():
         yield HistoryBatch(cluster, schedd, records)
         yield from samples.batches(HISTORY.name, _series(records, cluster, schedd))

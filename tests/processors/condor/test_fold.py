@@ -7,15 +7,16 @@ from collections import Counter
 import pytest
 from msgspec import structs
 
-from batchscope.processors.condor import figures, state
+from batchscope.processors.condor import figures
 from batchscope.processors.condor.fold import PollFold
 from batchscope.producers.condor import files
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import codec, statistics
+from batchscope.schemas import batching, codec, statistics
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.statistics import StatBatch
 from tests.support.condor import DOWN, new_fold, only, points_in, poll_of, rows_in
+from tests.support.flow import KAFKA_MESSAGE_BYTES
 
 ALWAYS = re.compile(r"^slots\.jobs\.|^jobs\.(schedds\.\w+\.)?totals\.(running|held)\.")
 TOTAL = "jobs.totals.idle.totals.count"
@@ -142,7 +143,7 @@ def contents(database):
 
 @pytest.fixture
 def history(monkeypatch):
-    monkeypatch.setattr(state, "PART_BYTES", 100)
+    monkeypatch.setattr(batching, "MESSAGE_BYTES", 100)
     return [
         *poll_of(60, {"a": ["ann", "bob"], "b": ["cy"]}, slots=["s"]),
         *poll_of(120, {"a": ["ann"], "b": DOWN}),
@@ -184,5 +185,5 @@ def test_a_crash_after_any_change_loses_no_point_and_invents_none(history):
 def test_many_points_are_split_into_messages():
     points = {f"jobs.users.{'é' * 40}{number}.idle.totals.count": 1.0 for number in range(12_000)}
     records = list(figures.pool_points(points, "mypool", 60, None))
-    assert max(len(codec.encode(record)) for record in records) < 600_000
+    assert max(len(codec.encode(record)) for record in records) < KAFKA_MESSAGE_BYTES
     assert points_in(records) == points
