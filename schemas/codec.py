@@ -6,8 +6,9 @@ schema's id in a registry, then the datum.
 
 import io
 import json
+import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -17,7 +18,7 @@ import numpy as np
 from fastavro.read import SchemaResolutionError
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from batchscope.schemas import topics, writer
+from batchscope.schemas import samples, topics, writer
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.stream import Record
 
@@ -84,10 +85,13 @@ def decode(topic: topics.Topic, message: bytes | None, place: str, look_up: Look
     return record
 
 
-def check(record: Record, place: str) -> None:
+def check(record: Record, place: str, clock: Callable[[], float] = time.time) -> None:
     """Raises BadInput for a record that has the right types and the wrong content."""
     topic = topics.of(record)
-    if topic.fault and (cause := topic.fault(record)):
+    fault = topic.fault
+    if topic is topics.SAMPLES:
+        fault = partial(samples.fault, clock=clock)
+    if fault and (cause := fault(record)):
         raise BadInput(place, cause, "Correct it at the source and send it again.")
 
 

@@ -1,7 +1,7 @@
 """Raw samples. `avro/samples.avsc` describes each field."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from msgspec import Struct
@@ -14,8 +14,6 @@ _VALUE_BYTES, _NAME_BYTES, _SERIES_BYTES = 8, 40, 600
 MAX_DIMENSION_LENGTH = 512
 # An hour allows for a node's drifting clock. Beyond it the time is damaged.
 MAX_SECONDS_AHEAD = 3600
-# 2026-12-26, just after the bundled samples were captured: a machine whose clock says less is the one that is wrong.
-KNOWN_TO_BE_PAST = 1_798_243_200
 
 
 class Series(Struct):
@@ -69,7 +67,7 @@ def _slice(series: Series, rows: slice) -> Series:
     return Series(series.dimensions, series.seconds[rows], values, series.origin)
 
 
-def fault(batch: SampleBatch) -> str | None:
+def fault(batch: SampleBatch, clock: Callable[[], float] = time.time) -> str | None:
     """Why this batch cannot be folded, if it cannot."""
     family = catalogue.FAMILIES.get(batch.family)
     if family is None or not family.sampled:
@@ -77,7 +75,7 @@ def fault(batch: SampleBatch) -> str | None:
     if not batch.series:
         return "the batch has no series"
     dimensions = set(family.dimensions)
-    latest = max(time.time(), KNOWN_TO_BE_PAST) + MAX_SECONDS_AHEAD
+    latest = clock() + MAX_SECONDS_AHEAD
     for series in batch.series:
         if series.dimensions.keys() != dimensions:
             return f"{family.name} has the dimensions {sorted(dimensions)}, not {sorted(series.dimensions)}"

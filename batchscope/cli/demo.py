@@ -29,9 +29,8 @@ def demo(
 ) -> None:
     """Try it on real captures and a made-up cluster."""
     from batchscope import demo as synthetic
-    from batchscope import embedded
+    from batchscope.demo import captures
     from batchscope.demo.folder import emptied
-    from batchscope.producers.files import paths
     from batchscope.runtime import logs
     from batchscope.runtime.settings import Settings
     from batchscope.stores.opening import open_store
@@ -40,7 +39,7 @@ def demo(
     settings = Settings(data=data) if port is None else Settings(data=data, serve_port=port)
     logs.configure(settings.log_level, settings.log_format)
     with emptied(data):
-        refused = embedded.run(settings, lambda _: [paths.read([SAMPLES / "condor", SAMPLES / "slurm"], settings)])
+        refused = captures.load(SAMPLES, data)
         with closing(open_store(settings)) as store:
             _show_queue(store)
             _show_profile(store)

@@ -3,7 +3,7 @@
 import heapq
 import logging
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Protocol
 
 from batchscope.runtime import freshness, health, telemetry
@@ -31,8 +31,13 @@ def report(letter: DeadLetter) -> None:
     log.error("%s", letter)
 
 
-def pump(sources: Sequence[Source], destination: Destination, publish_seconds: float) -> None:
-    """Until every source has ended or the process is told to stop. Sources take turns, a checkpoint each."""
+def pump(
+    sources: Sequence[Source], destination: Destination, publish_seconds: float, clock: Callable[[], float] = time.time
+) -> None:
+    """Until every source has ended or the process is told to stop. Sources take turns, a checkpoint each.
+
+    `clock` decides which samples are refused as being from the future.
+    """
     due = [(0.0, number) for number in range(len(sources))]
     try:
         with health.watched(health.Loop("reading the sources", TICK_SECONDS)) as loop:
@@ -42,7 +47,7 @@ def pump(sources: Sequence[Source], destination: Destination, publish_seconds: f
                     destination.checkpoint([], {})
                     continue
                 _, number = heapq.heappop(due)
-                next_turn = _take_turn(sources[number], destination, time.monotonic() + publish_seconds)
+                next_turn = _take_turn(sources[number], destination, time.monotonic() + publish_seconds, clock)
                 if next_turn is not None:
                     heapq.heappush(due, (next_turn, number))
     finally:
@@ -51,7 +56,7 @@ def pump(sources: Sequence[Source], destination: Destination, publish_seconds: f
                 source.close()
 
 
-def _take_turn(source: Source, destination: Destination, deadline: float) -> float | None:
+def _take_turn(source: Source, destination: Destination, deadline: float, clock: Callable[[], float]) -> float | None:
     """Returns when the source wants its next turn, or None if it has ended."""
     records: list[RawRecord | DeadLetter] = []
     positions: dict[str, str] = {}
@@ -65,7 +70,7 @@ def _take_turn(source: Source, destination: Destination, deadline: float) -> flo
         if isinstance(item, Position):
             positions[item.key] = item.value
         else:
-            records.append(_checked(item))
+            records.append(_checked(item, clock))
         if len(records) >= MAX_RECORDS or now >= deadline or stopping.is_set():
             next_turn = now
             break
@@ -73,10 +78,10 @@ def _take_turn(source: Source, destination: Destination, deadline: float) -> flo
     return next_turn
 
 
-def _checked(record: RawRecord | DeadLetter) -> RawRecord | DeadLetter:
+def _checked(record: RawRecord | DeadLetter, clock: Callable[[], float]) -> RawRecord | DeadLetter:
     if not isinstance(record, DeadLetter):
         try:
-            codec.check(record, record.key)
+            codec.check(record, record.key, clock)
         except BadInput as error:
             record = refusal(error)
         else:

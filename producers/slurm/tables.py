@@ -70,6 +70,6 @@ def batches(place: object, job: str, runs: Iterable[Run], settings: Settings) ->
             by_family[family].append(series)
     found = [batch for family, series in by_family.items() for batch in samples.batches(family, series)]
     for batch in found:
-        if fault := samples.fault(batch):
+        if fault := samples.fault(batch, settings.now):
             raise BadInput(place, fault, "Check the clock of this machine and of the node, or copy the file again.")
     return found

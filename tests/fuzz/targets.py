@@ -86,7 +86,7 @@ def slurm_lines(scratch):
         good = []
         for line in mutated_bytes(random, random.choice(bodies)[:3000]).splitlines():
             with suppress(lines.BadLine):
-                good.append(lines.parse(line, samples.KNOWN_TO_BE_PAST))
+                good.append(lines.parse(line, time.time()))
         work = Round(spool, SETTINGS)
         work.add_request(good, time.time())
         for family, series in work.samples.items():

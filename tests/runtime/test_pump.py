@@ -20,6 +20,14 @@ def test_an_idle_source_lets_another_work_and_positions_travel_with_their_record
     assert checkpoints == [([a], {"k": "1"}), ([c], {}), ([b], {"k": "2"})]
 
 
+def test_the_given_clock_decides_what_is_in_the_future():
+    ahead = batch("a", second=2**32)
+    checkpoints = Recorder()
+    pump([iter([ahead])], checkpoints, 10, lambda: 2**32)
+    [([record], _)] = checkpoints
+    assert record is ahead
+
+
 def test_a_record_that_no_fold_could_take_becomes_a_dead_letter():
     good = batch("a")
     checkpoints = Recorder()

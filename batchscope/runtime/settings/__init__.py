@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import time
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -50,7 +51,9 @@ class Settings(
     SlurmJobSettings,
     SlurmLiveSettings,
 ):
-    pass
+    def now(self) -> float:
+        """The clock by which a sample is from the future."""
+        return time.time()
 
 
 def load(config: Path | None = None, defaults: Mapping[str, Any] | None = None, /, **flags: object) -> Settings:

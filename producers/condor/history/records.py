@@ -1,6 +1,5 @@
 """Turns the ads of ended jobs and runs into records, and into samples of the history metrics."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import nan
@@ -139,13 +138,13 @@ def _packed(batch: list[tuple[str, HistoryAd]], settings: Settings) -> Source:
         by_schedd[schedd].append(record)
     for schedd, records in by_schedd.items():
         yield HistoryBatch(cluster, schedd, records)
-        yield from samples.batches(HISTORY.name, _series(records, cluster, schedd))
+        yield from samples.batches(HISTORY.name, _series(records, cluster, schedd, settings.now()))
 
 
-def _series(records: list[HistoryAd], cluster: str, schedd: str) -> Iterator[samples.Series]:
+def _series(records: list[HistoryAd], cluster: str, schedd: str, now: float) -> Iterator[samples.Series]:
     """A series for each record, whose origin makes a repeat count once."""
     # One sample from the future would have its whole batch refused.
-    latest = max(time.time(), samples.KNOWN_TO_BE_PAST) + samples.MAX_SECONDS_AHEAD
+    latest = now + samples.MAX_SECONDS_AHEAD
     records = [record for record in records if record.ended_at <= latest]
     seconds = np.array([[record.ended_at] for record in records], dtype=np.int64)
     amounts = [_amounts(record) for record in records]

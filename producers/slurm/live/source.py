@@ -68,7 +68,7 @@ def _forward(
 
 
 def _good_lines(request: Request, refusals: "_Refusals") -> Iterator[lines.Line]:
-    latest = max(request.received, samples.KNOWN_TO_BE_PAST) + samples.MAX_SECONDS_AHEAD
+    latest = request.received + samples.MAX_SECONDS_AHEAD
     for number, line in enumerate(request.body.splitlines(), 1):
         if line.strip():
             try:
