@@ -15,6 +15,8 @@ from batchscope.producers.files.paths import read
 from batchscope.producers.slurm import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.statistics import StatBatch
+from tests.support.condor import only
 from tests.support.minutes import assert_same, latest
 
 BUNDLED = Path(batchscope.__file__).parent / "samples/slurm/alice"
@@ -29,6 +31,7 @@ def series_in(*paths, family="task"):
 def statistics_of(*paths):
     fold = MinuteFold(sqlite3.connect(":memory:"), Settings(), logged=False)
     results = [result for path in paths for result in fold.apply(list(read([path], Settings()))).results]
+    results = only(StatBatch, results)
     return latest(r for r in results if r.family == "task") | latest(r for r in results if r.family == "node")
 
 
