@@ -125,7 +125,7 @@ class Pipeline:
         connection.commit()
 
     def run(self, sources: Sequence[Source]) -> None:
-        pump(sources, self, self._settings.publish_seconds)
+        pump(sources, self, self._settings.publish_seconds, self._settings.now)
         self.flush()
 
     def checkpoint(self, records: Sequence[RawRecord | DeadLetter], positions: Mapping[str, str]) -> None:
