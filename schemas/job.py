@@ -16,7 +16,7 @@ REQUEUED = ("requeued", "preempted", "node_fail")
 _MAX_NODES = 100_000
 
 
-class Job(Struct):
+class Job(Struct, gc=False):
     """One run of a job or, from HTCondor, also a job over all its runs. What is not known is None.
 
     New fields go last: this is the order of the API's CSV columns, and facts are stored by position.

@@ -13,7 +13,7 @@ class Fact(Job, array_like=True, omit_defaults=True):
     """
 
 
-class NodeMinute(Struct, array_like=True):
+class NodeMinute(Struct, array_like=True, gc=False):
     """One step of a job on one node, summed over its tasks."""
 
     job: str

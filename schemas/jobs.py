@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class FinishedJob(Struct, kw_only=True):
+class FinishedJob(Struct, kw_only=True, gc=False):
     id: str
     revision: int
     in_totals: bool

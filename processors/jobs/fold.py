@@ -101,11 +101,11 @@ class LedgerFold:
         times = [fact.seen_at or 0 for fact in batch.facts if fact.scheduler == "htcondor" and fact.source == "queue"]
         ended_at = ends["htcondor"].seen_at if ends["htcondor"] else 0
         overtaken = self._state.unchanged_since(batch.cluster, max(min(times), ended_at) + 1) if times else {}
-        outcome = Outcome()
+        outcome, known = Outcome(), self._state.known(batch.cluster, by_job)
         for job, facts in by_job.items():
             places = [merging.place_of(fact) for fact in facts]
             since = min(places)[0]
-            entries = self._state.entries(batch.cluster, job, since)
+            entries = self._state.entries(batch.cluster, job, since) if job in known else []
             told: set[str] = set()
             is_urgent = False
             for fact, place in zip(facts, places, strict=True):
@@ -124,7 +124,7 @@ class LedgerFold:
                 outcome.entries[id_] = entry
                 is_urgent |= not (fact.status == entry.status == "running")
             if told:
-                self._derive(entries, since, told, now, outcome, may_wait=not is_urgent)
+                self._derive(entries, since, told, now, outcome, may_wait=not is_urgent, is_new=job not in known)
         self._save(batch.cluster, outcome, now, folded)
         for seen_at, names in unchanged.items():
             packed = state.unchanged(seen_at, names)
@@ -171,18 +171,18 @@ class LedgerFold:
         *,
         may_wait: bool = False,
         renew_by: float = 0,
+        is_new: bool = False,
     ) -> None:
         """Publish what has changed under one job id. `told` has the entries that a fact came for, even a repeat."""
-        cluster, job = entries[0].cluster, entries[0].job
         if may_wait and (due_at := self._next_turn(entries)) > now:
             for entry in entries:
                 if entry.id in told or (entry.due_at is not None and entry.due_at < due_at):
                     entry.due_at = due_at
                     outcome.entries[entry.id] = entry
-            self._state.postpone_hours(cluster, job, due_at)
+            self._state.postpone_hours(entries[0].cluster, entries[0].job, due_at)
             return
 
-        entries, first, hours = self._with_hours(entries, since)
+        entries, first, hours = (entries, ONLY_SAMPLES, []) if is_new else self._with_hours(entries, since)
         derived = [run for run in runs.of(entries) if run.entry.at >= first]
         again, whole = set(told), set()
         for run in derived:

@@ -39,8 +39,8 @@ def publish(
     published = []
     for run in derived:
         entry, job = run.entry, run.job
-        own = [hour for hour, _ in all_hours if _is_during(hour, job)]
-        revision = revisions.of(run, sum([hour.samples for hour in own]))
+        own = [hour for hour, _ in all_hours if _is_during(hour, job)] if all_hours else []
+        revision = revisions.of(run, sum([hour.samples for hour in own]) if own else 0)
         if own:
             key = job.id + _LATEST_RUN if _has_earlier_runs(job) else job.id
             hours.add_usage(job, [hour.cuts[key] for hour in own if key in hour.cuts])

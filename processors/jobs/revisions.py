@@ -1,6 +1,6 @@
 """A record's revision, from the facts behind it. A replay gives the same one, and a poorer record a lower one."""
 
-from msgspec import structs
+from operator import attrgetter
 
 from batchscope.processors.jobs.figures import ARITHMETIC
 from batchscope.processors.jobs.merging import has_ended
@@ -13,6 +13,11 @@ FIRST = ARITHMETIC << 49
 _RANK = 1 << 46
 _FIELD = 1 << 40
 _FACT = 1 << 32
+# What one listing of an ended run can have and another lack. A memory limit is not among them: a fact can withdraw it.
+_SAID = attrgetter(
+    *("array_id", "name", "command", "user", "group", "account", "partition", "nodes", "slot", "exit_code"),
+    *("exit_signal", "started_at", "ended_at", "request_cpus", "request_gpus", "cpu_seconds", "peak_memory_bytes"),
+)
 
 
 def of(run: Run, samples: int) -> int:
@@ -32,9 +37,7 @@ def of(run: Run, samples: int) -> int:
         rank = 3 if job.source == "queue" else 4
     fields = 0
     if rank > 2:
-        values = structs.astuple(job)
-        # A stated lack of a memory limit is as good as a limit.
-        fields = len(values) - values.count(None) + (job.request_memory_bytes is None and job.scheduler == "slurm")
+        fields = len([value for value in _SAID(job) if value is not None])
     times = sum([2 * (fact.seen_at or fact.ended_at or 0) for fact in run.facts]) + (job.status == UNKNOWN)
     known = rank * _RANK + (fields + bool(samples)) * _FIELD
     return FIRST + known + (len(run.facts) + run.context) * _FACT + times + samples

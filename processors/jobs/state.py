@@ -77,6 +77,13 @@ class State:
         query = f"SELECT entry FROM ledger_entries WHERE {_OF_JOB} AND at >= coalesce(({first}), -1) ORDER BY at, epoch"
         return [_unpack_entry(packed) for (packed,) in self._execute(query, (cluster, job, since, EARLIER_RUNS - 1))]
 
+    def known(self, cluster: str, jobs: Iterable[str]) -> set[str]:
+        """Those of the ids that have an entry or an hour. Most of an import's have neither, and need no more asking."""
+        query = """SELECT value FROM json_each(?2)
+            WHERE EXISTS (SELECT 1 FROM ledger_entries WHERE cluster = ?1 AND job = value)
+            OR EXISTS (SELECT 1 FROM ledger_hours WHERE cluster = ?1 AND job = value)"""
+        return {job for (job,) in self._execute(query, (cluster, msgspec.json.encode(list(jobs)).decode()))}
+
     def entry(self, cluster: str, job: str, at: int, epoch: int) -> Entry | None:
         query = f"SELECT entry FROM ledger_entries WHERE {_OF_JOB} AND at = ?3 AND epoch = ?4"
         found = self._execute(query, (cluster, job, at, epoch)).fetchone()
