@@ -21,6 +21,9 @@ class Driver:
 
     topics: "Sequence[Topic]"
     open: "Callable[[Settings], Sink]"
+    # What else its consumer needs a right on: the topics that it writes, and the groups that it looks at.
+    writes: "Sequence[Topic]" = ()
+    describes: Sequence[str] = ()
     # Gives a check that a consumer repeats, so that its readiness shows an outage even while it has nothing to write.
     probe: "Callable[[Settings], Callable[[], object]] | None" = None
     around_refill: "Callable[[Settings], AbstractContextManager[None]]" = lambda _: nullcontext()
@@ -42,6 +45,7 @@ class ServerSink:
 def _elasticsearch() -> Driver:
     from batchscope.consumers import store
     from batchscope.consumers.condor import ads
+    from batchscope.schemas import topics
     from batchscope.stores.elasticsearch.store import ElasticsearchStore
 
     @contextmanager
@@ -58,6 +62,9 @@ def _elasticsearch() -> Driver:
     return Driver(
         store.TOPICS,
         lambda settings: store.StoreSink(ElasticsearchStore(settings), settings),
+        # For the migration, which runs beside the consumer.
+        writes=[topics.JOB_FACTS],
+        describes=["process"],
         probe=lambda settings: ElasticsearchStore(settings).check,
         around_refill=around_refill,
     )

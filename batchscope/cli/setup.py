@@ -12,9 +12,12 @@ def setup(
     """Create the topics and index templates. Safe to repeat."""
     from contextlib import closing
 
-    from batchscope.runtime.kafka import admin
+    from batchscope.runtime.kafka import admin, rights
 
     settings = options.start(config, kafka=kafka, elasticsearch=elasticsearch, prefix=prefix)
+    # First, so that it also shows when the new topics are hidden from this user.
+    if admin.may_have_acls(admin.connect(settings), settings):
+        print(rights.listing(settings), flush=True)
     layout = admin.ensure_topics(settings)
     print(f"Kafka has the {len(layout.partitions)} topics {settings.prefix}.*")
     if settings.elasticsearch and not settings.elasticsearch_templates:

@@ -6,7 +6,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, TopicDescription  # type: ignore[attr-defined]
 
 from batchscope.processors import stages
-from batchscope.runtime.kafka import admin, client, security
+from batchscope.runtime.kafka import admin, client, rights, security
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.findings import Finding, Severity
@@ -20,6 +20,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     connection = admin.connect(settings)
     if settings.kafka_security == "sasl_plaintext" and settings.kafka_sasl_mechanism == "PLAIN":
         yield Finding(Severity.NOTE, place, "the password travels unencrypted", "Prefer sasl_ssl.")
+    if admin.may_have_acls(connection, settings):
+        yield Finding(Severity.NOTE, place, "the other roles' rights were not checked", rights.listing(settings))
     with client.reaching(settings):
         found, missing = admin.survey(connection, settings)
         if missing:

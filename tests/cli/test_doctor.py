@@ -1,5 +1,6 @@
 """The general doctor, against real servers with known faults."""
 
+import re
 import socket
 
 import httpx
@@ -90,3 +91,12 @@ def test_a_port_that_speaks_another_protocol_is_found(graphite, protocol):
         env = variables({"graphite": f"{graphite.host}:{port}", "graphite_protocol": protocol})
         done = batchscope("doctor", env=env, expect=int(speaks != protocol))
         assert (f"does not behave like carbon's {protocol} receiver" in done.stdout) == (speaks != protocol)
+
+
+def test_the_job_topics_are_made_and_checked_with_their_own_retention(kafka, deploy, prefix):
+    site = deploy(kafka=kafka.bootstrap, ledger_topic_days=2)
+    assert "grant" not in site.run("setup").stdout
+    assert site.run("doctor").stdout.endswith("Kafka.\n\nNothing to correct.\n")
+    said = site.run("doctor", env=variables({"ledger_topic_days": 90})).stdout
+    short = re.findall(r"topic (\S+): note: it keeps records for 2 days instead of 90", said)
+    assert short == [f"{prefix}.ledger.v1", f"{prefix}.job-hours.v1"]

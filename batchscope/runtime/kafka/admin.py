@@ -1,16 +1,17 @@
 """Creates and describes the topics."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, TopicDescription  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, TopicDescription  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-from batchscope.runtime.kafka import client, security
+from batchscope.runtime.kafka import client, rights, security
+from batchscope.runtime.kafka.rights import Right
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.errors import BatchscopeError, Forbidden, Unavailable
@@ -30,6 +31,8 @@ class Needs:
     write: Sequence[Topic] = ()
     # The consumer group that it joins.
     group: str | None = None
+    # The groups whose members or offsets it looks at.
+    describe: Sequence[str] = ()
 
 
 class _Visible(dict[Topic, Value]):
@@ -62,6 +65,8 @@ class Survey(NamedTuple):
 def retention_days(topic: Topic, settings: Settings) -> float | None:
     if topic.retention_days is None:
         return None
+    if topic in (topics.LEDGER, topics.JOB_HOURS):
+        return settings.ledger_topic_days
     return topic.retention_days + (settings.horizon_days if topic.outlasts_horizon else 0)
 
 
@@ -94,51 +99,74 @@ def survey(admin: AdminClient, settings: Settings) -> Survey:
     return result
 
 
-def ensure_topics(settings: Settings, needs: Needs | None = None) -> Layout:
+def may_have_acls(admin: AdminClient, settings: Settings) -> bool:
+    """False only if a broker says that it runs no authorizer. One that does seldom lets this user ask."""
+    timeout = settings.kafka_timeout_seconds
+    try:
+        broker = ConfigResource("broker", str(admin.describe_cluster(request_timeout=timeout).result().nodes[0].id))
+        config = admin.describe_configs([broker], request_timeout=timeout)[broker].result()
+    except KafkaException:
+        return True
+    return "authorizer.class.name" not in config or bool(config["authorizer.class.name"].value)
+
+
+def ensure_topics(settings: Settings, *needs: Needs) -> Layout:
     """Create the topics that are missing. Existing ones are left as the site has them.
 
-    With `needs`, the topics that are hidden from this user are passed over. Without, every one must be visible.
+    With `needs`, the topics that are hidden from this user are passed over, and so are those new in this release that
+    it does not use. Without, every one must be visible. A lack that an upgrade brought raises Unavailable.
     """
+    used = {topic for each in needs for topic in (*each.read, *each.write)} if needs else set(topics.ALL)
     admin = connect(settings)
-    with client.reaching(settings):
+
+    def look() -> Survey:
         found, missing = survey(admin, settings)
+        return Survey(found, [topic for topic in missing if topic in used or topic.name not in rights.NEW_TOPICS])
+
+    with client.reaching(settings):
+        found, missing = look()
         if missing and settings.kafka_create_topics:
-            _create(admin, [_new_topic(topic, settings) for topic in missing], settings)
+            _create(admin, missing, settings)
             # A new topic takes a moment to reach every broker.
             deadline = time.monotonic() + settings.kafka_timeout_seconds
             while missing and time.monotonic() < deadline:
                 time.sleep(0.05)
-                found, missing = survey(admin, settings)
+                found, missing = look()
         if missing:
             fix = "Have an administrator run `batchscope setup`, with kafka_create_topics true."
             raise Unavailable(f"topic {missing[0].full_name(settings.prefix)}", "it does not exist", fix)
-        _check_topic_rights(settings, needs, found)
-        if needs and needs.group:
-            _check_group_right(admin, settings, client.group_name(settings, needs.group))
+        lacked = [right for each in needs for right in _lacked(admin, settings, each, found)]
+        if not needs:
+            lacked = [Right("Describe", "topic", topic.name) for topic in topics.ALL if topic not in found]
+        if lacked:
+            raise rights.lacking(settings, list(dict.fromkeys(lacked)))
     return Layout(
         _Visible(settings, {topic: len(description.partitions) for topic, description in found.items()}),
         _Visible(settings, {topic: str(description.topic_id) for topic, description in found.items()}),
     )
 
 
-def _check_topic_rights(settings: Settings, needs: Needs | None, found: Mapping[Topic, TopicDescription]) -> None:
-    wanted = {"Read": needs.read, "Write": needs.write} if needs else {"Describe": topics.ALL}
-    for right, used in wanted.items():
+def _lacked(
+    admin: AdminClient, settings: Settings, needs: Needs, found: Mapping[Topic, TopicDescription]
+) -> Iterator[Right]:
+    for operation, used in {"Read": needs.read, "Write": needs.write}.items():
         for topic in used:
-            if topic not in found or not _allows(found[topic].authorized_operations, right):
-                raise security.lacking(settings, right, f"topic {topic.full_name(settings.prefix)}")
+            if topic not in found or not _allows(found[topic].authorized_operations, operation):
+                yield Right(operation, "topic", topic.name)
+    if needs.group and not _allowed_on_group(admin, settings, needs.group, "Read"):
+        yield Right("Read", "group", needs.group)
+    for group in needs.describe:
+        if not _allowed_on_group(admin, settings, group, "Describe"):
+            yield Right("Describe", "group", group)
 
 
-def _check_group_right(admin: AdminClient, settings: Settings, group: str) -> None:
-    timeout = settings.kafka_timeout_seconds
-    answer = admin.describe_consumer_groups([group], include_authorized_operations=True, request_timeout=timeout)[group]
+def _allowed_on_group(admin: AdminClient, settings: Settings, group: str, operation: str) -> bool:
+    name, timeout = client.group_name(settings, group), settings.kafka_timeout_seconds
+    answer = admin.describe_consumer_groups([name], include_authorized_operations=True, request_timeout=timeout)[name]
     if failure := answer.exception():
         # Any other failure, such as a coordinator that is still loading, is for the group's own client to wait out.
-        allowed = failure.args[0].code() != KafkaError.GROUP_AUTHORIZATION_FAILED
-    else:
-        allowed = _allows(answer.result().authorized_operations, "Read")
-    if not allowed:
-        raise security.lacking(settings, "Read", f"group {group}")
+        return bool(failure.args[0].code() != KafkaError.GROUP_AUTHORIZATION_FAILED)
+    return _allows(answer.result().authorized_operations, operation)
 
 
 def _allows(operations: Sequence[Enum] | None, right: str) -> bool:
@@ -158,8 +186,9 @@ def _new_topic(topic: Topic, settings: Settings) -> NewTopic:
     return NewTopic(name, settings.kafka_partitions, settings.kafka_replication or -1, config=config)
 
 
-def _create(admin: AdminClient, missing: list[NewTopic], settings: Settings) -> None:
-    for name, created in admin.create_topics(missing, request_timeout=settings.kafka_timeout_seconds).items():
+def _create(admin: AdminClient, missing: list[Topic], settings: Settings) -> None:
+    new = [_new_topic(topic, settings) for topic in missing]
+    for name, created in admin.create_topics(new, request_timeout=settings.kafka_timeout_seconds).items():
         try:
             created.result()
         except KafkaException as failure:
@@ -168,7 +197,8 @@ def _create(admin: AdminClient, missing: list[NewTopic], settings: Settings) -> 
                 raise
             if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 cause = f"it does not exist, and {security.who(settings)} lacks the right Create on it"
-                raise Forbidden(f"topic {name}", cause, "Have an administrator run `batchscope setup`.") from failure
+                refuse = Unavailable if all(topic.name in rights.NEW_TOPICS for topic in missing) else Forbidden
+                raise refuse(f"topic {name}", cause, "Have an administrator run `batchscope setup`.") from failure
             if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 fix = "Check kafka_replication, or have an administrator run `batchscope setup`."
                 raise BatchscopeError(f"topic {name}", f"cannot create it ({error.str()})", fix) from failure

@@ -34,6 +34,8 @@ class KafkaSettings:
     kafka_partitions: Annotated[int, Meta(ge=1, le=1024)] = 8
     # None leaves it to the broker's default.
     kafka_replication: Annotated[int, Meta(ge=1)] | None = None
+    # The retention of the topics ledger and job-hours, when they are created.
+    ledger_topic_days: Annotated[float, Meta(gt=0, le=36500)] = 30
     kafka_timeout_seconds: Positive = 30
     kafka_session_seconds: Positive = 45
     schema_registry: Url | None = field(default=None, repr=False)

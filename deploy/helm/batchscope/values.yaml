@@ -13,6 +13,8 @@ settings:
   kafka: kafka:9092
   elasticsearch: http://elasticsearch:9200
   graphite: graphite:2004
+  # How long the topics `ledger` and `job-hours` keep their records. It applies when they are created.
+  # ledger_topic_days: 30
 
 # Settings that are read from existing Secrets, such as `kafka_password: {name: kafka-user, key: password}`.
 secrets: {}
