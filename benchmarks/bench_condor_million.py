@@ -25,6 +25,7 @@ from confluent_kafka.admin import AdminClient
 import batchscope
 from batchscope.consumers import subscription
 from batchscope.consumers.condor.ads import AdSink
+from batchscope.consumers.sinks import Driver
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import stopping
@@ -208,7 +209,8 @@ class _ReadyDocuments:
 def _consume_documents(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     store = _ReadyDocuments()
-    subscription.consume(settings, "documents", [topics.ADS], AdSink(cast("Store", store), settings))
+    driver = Driver([topics.ADS], lambda _: AdSink(cast("Store", store), settings))
+    subscription.consume(settings, "documents", driver, driver.open(settings))
     print(json.dumps(store.by_status))
 
 

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
-from batchscope.runtime import telemetry
+from batchscope.runtime import lifecycle, telemetry
 from batchscope.runtime.kafka import admin, client
-from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.client import Message, NewerRelease
+from batchscope.runtime.kafka.holds import Holds, decode_until_newer
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
-from batchscope.schemas.stream import Sink, UnversionedSink
+from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.stream import Record, Sink, UnversionedSink
 from batchscope.schemas.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,11 @@ class Reach(NamedTuple):
 
 
 def refill(settings: Settings, subscribed: Sequence[Topic], new_sink: Callable[[], Sink]) -> Iterator[Reach]:
-    """Gives each topic's reach once it is written. Each partition gets a new sink, which bounds the memory."""
+    """Gives each topic's reach once it is written. Each partition gets a new sink, which bounds the memory.
+
+    If it met a newer release's message, it writes all else, waits until it is told to stop, and raises NewerRelease.
+    """
+    holds, cuts = Holds(), []
     layout = admin.ensure_topics(settings, admin.Needs(read=subscribed))
     with closing(Reader(settings, "refill")) as reader:
         for topic in subscribed:
@@ -43,10 +49,18 @@ def refill(settings: Settings, subscribed: Sequence[Topic], new_sink: Callable[[
                     continue
                 log.info("Reading partition %d of %s.", number, topic.full_name(settings.prefix))
                 with closing(new_sink()) as sink:
-                    for messages in partition.write_to(sink):
-                        count += len(messages)
-                        sent_at.append(messages[0].sent_at)
+                    try:
+                        for messages in partition.write_to(sink):
+                            count += len(messages)
+                            sent_at.append(messages[0].sent_at)
+                    except NewerRelease as newer:
+                        holds.add(newer.where, newer)
+                        cuts.append(newer)
             yield Reach(topic, count, min(sent_at, default=None), is_cut)
+    if cuts:
+        lifecycle.stop_on_signals()
+        lifecycle.stopping.wait()
+        raise cuts[0]
 
 
 class _Partition:
@@ -57,22 +71,32 @@ class _Partition:
         self._where = topic.full_name(settings.prefix), number
         self.first, self.end = reader.bounds(*self._where)
 
-    def write_to(self, sink: Sink) -> Iterator[list[Message]]:
-        """Gives each batch once it is written."""
+    def write_to(self, sink: Sink) -> Iterator[Sequence[Message]]:
+        """Gives each batch once it is written. Raises NewerRelease once all before that message is."""
         start, end = self._start(), self.end
         while start < end:
             if isinstance(sink, UnversionedSink):
                 # Knowing each row's last revision, the sink sends no earlier one.
-                for messages in self._reader.read(*self._where, start, end):
-                    sink.remember(client.decode_all(((self._topic, each) for each in messages), self._settings)[0])
-            for messages in self._reader.read(*self._where, start, end):
-                records, letters = client.decode_all(((self._topic, each) for each in messages), self._settings)
+                with suppress(NewerRelease):
+                    for _, records, _ in self._decoded(start, end):
+                        sink.remember(records)
+            for messages, records, letters in self._decoded(start, end):
                 for letter in letters + sink.write(records):
                     report(letter)
                 telemetry.count("records_in", len(records))
                 yield messages
             # Without versions, this may have replaced what a consumer wrote meanwhile, so that is written again too.
             start, end = end, self._reader.bounds(*self._where)[1] if isinstance(sink, UnversionedSink) else end
+
+    def _decoded(self, start: int, end: int) -> Iterator[tuple[Sequence[Message], list[Record], list[DeadLetter]]]:
+        for batch in self._reader.read(*self._where, start, end):
+            (records, letters), messages, cuts = decode_until_newer(
+                lambda some: client.decode_all(((self._topic, each) for each in some), self._settings), batch
+            )
+            if messages:
+                yield messages, records, letters
+            if cuts:
+                raise cuts[0]
 
     def _start(self) -> int:
         if self._topic is topics.ADS:

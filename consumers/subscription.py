@@ -9,16 +9,18 @@ from functools import partial
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
+from batchscope.consumers.sinks import Driver
 from batchscope.runtime import freshness, health, telemetry
 from batchscope.runtime.kafka import admin, client, lag, reader
 from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.holds import Holds, decode_until_newer
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.stream import Record, Sink, UnversionedSink
-from batchscope.schemas.topics import DEAD_LETTERS, Topic
+from batchscope.schemas.topics import DEAD_LETTERS
 
 log = logging.getLogger(__name__)
 
@@ -29,22 +31,22 @@ MAX_POLL_INTERVAL_MS = 86_400_000
 Offsets = dict[tuple[str, int], int]
 
 
-def consume(settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
+def consume(settings: Settings, group: str, driver: Driver, sink: Sink) -> None:
     """Until the process is told to stop. What has not settled by then is written again at the next start."""
     loop = health.Loop("consuming")
-    with closing(Subscription(settings, group, subscribed, sink)) as subscription, health.watched(loop):
-        lag.watch(settings, group, [topic.full_name(settings.prefix) for topic in subscribed], subscription.reached)
+    with closing(Subscription(settings, group, driver, sink)) as subscription, health.watched(loop):
+        lag.watch(settings, group, [topic.full_name(settings.prefix) for topic in driver.topics], subscription.reached)
         while not stopping.is_set():
             subscription.checkpoint(subscription.gather())
             loop.progress()
 
 
 class Subscription:
-    def __init__(self, settings: Settings, group: str, subscribed: Sequence[Topic], sink: Sink) -> None:
+    def __init__(self, settings: Settings, group: str, driver: Driver, sink: Sink) -> None:
         self._settings = settings
         self._sink = sink
-        self._topics = {topic.full_name(settings.prefix): topic for topic in subscribed}
-        needs = admin.Needs(read=subscribed, write=[DEAD_LETTERS], group=group)
+        self._topics = {topic.full_name(settings.prefix): topic for topic in driver.topics}
+        needs = admin.Needs(driver.topics, [DEAD_LETTERS, *driver.writes], group, driver.describes)
         self._publisher = Publisher(
             settings, retry_until_available(lambda: admin.ensure_topics(settings, needs)), retry=True
         )
@@ -52,6 +54,7 @@ class Subscription:
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []
         self._reached: Offsets = {}
+        self._holds = Holds()
         self._joining = health.NotReady().begin("joining its consumer group")
         self._consumer = Consumer(
             {
@@ -80,8 +83,13 @@ class Subscription:
                     raise client.unavailable(self._settings, error.str())
                 log.warning("%s", client.unavailable(self._settings, error.str()))
                 break
-            messages.append(client.message_of(raw))
-            size += len(messages[-1].value or b"")
+            message = client.message_of(raw)
+            # A held partition is read again from its committed offset when it is next assigned.
+            if (message.topic, message.partition) not in self._holds:
+                messages.append(message)
+                size += len(message.value or b"")
+            elif time.monotonic() > deadline:
+                break
         return messages
 
     def checkpoint(self, messages: Sequence[Message]) -> None:
@@ -91,7 +99,10 @@ class Subscription:
             with health.NotReady().begin("reading what was written before it took over"):
                 retry_until_available(partial(self._remember, self._taken_over.pop()))
         # 2. Write. While the server is down, this waits.
-        records, letters = self._decode(messages)
+        (records, letters), messages, cuts = decode_until_newer(self._decode, messages)
+        for newer in cuts:
+            if newer.where in self._reached:
+                self._holds.add(newer.where, newer)
         letters += retry_until_available(lambda: self._sink.write(records))
         telemetry.count("records_in", len(records))
         freshness.note(records)
@@ -109,13 +120,16 @@ class Subscription:
 
     def close(self) -> None:
         self._joining.end()
+        self._holds.clear()
         self._consumer.close()
         self._earlier.close()
         self._sink.close()
 
-    def _decode(self, messages: Sequence[Message]) -> tuple[list[Record], list[DeadLetter]]:
+    def _decode(self, messages: Sequence[Message], skip_newer: bool = False) -> tuple[list[Record], list[DeadLetter]]:
         return retry_until_available(
-            lambda: client.decode_all(((self._topics[m.topic], m) for m in messages), self._settings)
+            lambda: client.decode_all(
+                ((self._topics[m.topic], m) for m in messages), self._settings, skip_newer=skip_newer
+            )
         )
 
     def _commit(self, written_before: float) -> None:
@@ -137,7 +151,7 @@ class Subscription:
         since = time.time() - self._sink.memory_seconds
         start = self._earlier.first_since(where.topic, where.partition, since) if end else None
         for messages in self._earlier.read(where.topic, where.partition, end if start is None else start, end):
-            self._sink.remember(self._decode(messages)[0])
+            self._sink.remember(self._decode(messages, skip_newer=True)[0])
 
     def _assigned(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._taken_over = list(partitions)
@@ -147,4 +161,5 @@ class Subscription:
 
     def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._written.clear()
+        self._holds.clear()
         self._reached = {}

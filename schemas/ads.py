@@ -6,6 +6,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
 
+from batchscope.schemas.errors import UnknownName
+
 # The sections of a poll.
 JOBS = "jobs"
 SLOTS = "slots"
@@ -176,7 +178,7 @@ def fault(event: PollEvent) -> str | None:
 
 def _chunk_fault(chunk: Chunk) -> str | None:
     if chunk.section not in SECTIONS:
-        return f"{chunk.section[:40]!r} is not a section of a poll"
+        return UnknownName(f"{chunk.section[:40]!r} is not a section of a poll")
     ads = chunk.ads
     if len(getattr(chunk, chunk.section)) != len(ads):
         return f"a chunk of {chunk.section} holds other ads"
@@ -216,7 +218,7 @@ def _manifest_fault(manifest: Manifest, polled_at: int) -> str | None:
         return "the manifest lists a section twice"
     for section in manifest.sections:
         if section.name not in SECTIONS:
-            return f"{section.name[:40]!r} is not a section of a poll"
+            return UnknownName(f"{section.name[:40]!r} is not a section of a poll")
         if len({reply.daemon for reply in section.replies}) != len(section.replies):
             return "the manifest lists a daemon twice"
         if any(reply.chunks < 0 or len(reply.daemon) > MAX_NAME_LENGTH for reply in section.replies):

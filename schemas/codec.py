@@ -19,7 +19,7 @@ from fastavro.read import SchemaResolutionError
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from batchscope.schemas import samples, topics, writer
-from batchscope.schemas.errors import BadInput
+from batchscope.schemas.errors import BadInput, UnknownFormat, UnknownName
 from batchscope.schemas.stream import Record
 
 AVRO_FOLDER = Path(__file__).parent / "avro"
@@ -65,7 +65,8 @@ def decode(topic: topics.Topic, message: bytes | None, place: str, look_up: Look
         written_with = _schemas_by_header(topic.record).get(stream.read(HEADER_BYTES))
         if written_with is None:
             cause = f"the schema fingerprint {message[len(MARKER) : HEADER_BYTES].hex()} is not this topic's"
-            raise BadInput(place, cause, f"If a newer batchscope wrote it, upgrade this one. {fix}")
+            refuse = BadInput if message[:HEADER_BYTES] in _all_headers() else UnknownFormat
+            raise refuse(place, cause, f"If a newer batchscope wrote it, upgrade this one. {fix}")
     elif message.startswith(REGISTRY_MARKER) and len(message) > REGISTRY_HEADER_BYTES:
         written_with = _registered(int.from_bytes(stream.read(REGISTRY_HEADER_BYTES)), look_up, place)
     else:
@@ -92,7 +93,8 @@ def check(record: Record, place: str, clock: Callable[[], float] = time.time) ->
     if topic is topics.SAMPLES:
         fault = partial(samples.fault, clock=clock)
     if fault and (cause := fault(record)):
-        raise BadInput(place, cause, "Correct it at the source and send it again.")
+        refuse = UnknownFormat if isinstance(cause, UnknownName) else BadInput
+        raise refuse(place, str(cause), "Correct it at the source and send it again.")
 
 
 def schema_text(topic: topics.Topic) -> str:
@@ -107,7 +109,7 @@ def _unpacked(topic: topics.Topic, message: bytes, place: str) -> Record:
         raise BadInput(place, "the message does not start with batchscope's marker", fix)
     if message[1] > topic.packed_version:
         cause = f"the message has format {message[1]}, and this release reads up to {topic.packed_version}"
-        raise BadInput(place, cause, "Upgrade batchscope.")
+        raise UnknownFormat(place, cause, "Upgrade batchscope.")
     try:
         record: Record = msgspec.msgpack.decode(memoryview(message)[2:], type=topic.record)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -152,6 +154,11 @@ def _schemas_by_header(record_type: type[Record]) -> dict[bytes, Any]:
     frozen = (json.loads(path.read_bytes()) for path in FROZEN_FOLDER.glob(f"{_file_of(record_type).stem}.*.avsc"))
     current = _current_schema(record_type)
     return {_header(each): fastavro.parse_schema(each) for each in frozen} | {current.header: current.parsed}
+
+
+@cache
+def _all_headers() -> set[bytes]:
+    return {header for topic in topics.PUBLIC for header in _schemas_by_header(topic.record)}
 
 
 def _header(definition: Any) -> bytes:

@@ -18,6 +18,14 @@ class BadInput(BatchscopeError):
     """Refuse this file or message, and go on with the rest."""
 
 
+class UnknownFormat(BadInput):
+    """It has a schema, a version or a name that this release lacks. If batchscope wrote it, wait for an upgrade."""
+
+
+class UnknownName(str):
+    """The fault of a record whose family, metric or section a later release may have."""
+
+
 class Unavailable(BatchscopeError):
     """A server is down or busy. The same call can be made again."""
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from batchscope.schemas import batching, catalogue
 from batchscope.schemas.arrays import Floats, Integers
+from batchscope.schemas.errors import UnknownName
 
 # In a message: a value or a second, a column's name, and a series' dimensions and origin.
 _VALUE_BYTES, _NAME_BYTES, _SERIES_BYTES = 8, 40, 600
@@ -71,7 +72,7 @@ def fault(batch: SampleBatch, clock: Callable[[], float] = time.time) -> str | N
     """Why this batch cannot be folded, if it cannot."""
     family = catalogue.FAMILIES.get(batch.family)
     if family is None or not family.sampled:
-        return f"{batch.family!r} is not a family of sampled metrics"
+        return UnknownName(f"{batch.family!r} is not a family of sampled metrics")
     if not batch.series:
         return "the batch has no series"
     dimensions = set(family.dimensions)
@@ -92,7 +93,7 @@ def fault(batch: SampleBatch, clock: Callable[[], float] = time.time) -> str | N
             return "a sample is dated before 1970 or over an hour in the future"
         for name, column in series.values.items():
             if name not in family.metrics:
-                return f"{name!r} is not a metric of the family {family.name}"
+                return UnknownName(f"{name!r} is not a metric of the family {family.name}")
             if len(column) != rows:
                 return f"{name} has {len(column)} values for {rows} seconds"
     return None

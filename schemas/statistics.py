@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from batchscope.schemas import batching, catalogue
 from batchscope.schemas.arrays import Floats, Integers
+from batchscope.schemas.errors import UnknownName
 
 MINUTE = 60
 
@@ -109,7 +110,7 @@ def fault(batch: StatBatch) -> str | None:
     """Why this batch cannot be stored, if it cannot."""
     family = catalogue.FAMILIES.get(batch.family)
     if family is None:
-        return f"{batch.family!r} is not a family of metrics"
+        return UnknownName(f"{batch.family!r} is not a family of metrics")
     if "cluster" not in batch.dimensions or any(len(values) != len(batch.dimensions) for values in batch.entities):
         return "the entities do not match the dimensions"
     row_count = len(batch.minute)
@@ -118,7 +119,7 @@ def fault(batch: StatBatch) -> str | None:
     columns: list[Floats | Integers] = [batch.entity, batch.revision]
     for name, c in batch.metrics.items():
         if family.metric(name) is None:
-            return f"{name!r} is not a metric of the family {family.name}"
+            return UnknownName(f"{name!r} is not a metric of the family {family.name}")
         columns += [c.count, c.min, c.max, c.sum, c.total if len(c.total) else c.sum]
     if any(len(column) != row_count for column in columns):
         return "the columns differ in length"

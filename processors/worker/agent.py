@@ -15,7 +15,8 @@ from batchscope.processors.stages import Stage
 from batchscope.processors.worker.fetching import Bundle
 from batchscope.processors.worker.shard import Connections, Shard
 from batchscope.runtime import health
-from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.client import Message, NewerRelease
+from batchscope.runtime.kafka.holds import Holds
 from batchscope.runtime.lifecycle import retry_until_available
 
 MAX_WAITING_BYTES = 16 * 2**20
@@ -46,6 +47,7 @@ class StageAgent:
         self._waiting_bytes = self._waiting_count = 0
         self._ends: dict[int, int] = {}
         self._ends_at = time.monotonic()
+        self._holds = Holds()
         self._lock = asyncio.Lock()
         self.loop = health.Loop(f"the stage {stage.name}", self.interval)
         self.failure: BaseException | None = None
@@ -78,6 +80,7 @@ class StageAgent:
             for shard in self._shards.values():
                 shard.close()
             self._shards, self._owned, self._committed, self._ends = {}, set(), {}, {}
+            self._holds.clear()
 
     async def checkpoint(self) -> None:
         async with self._lock:
@@ -99,11 +102,16 @@ class StageAgent:
                 self.failure = error
 
     def _process(self, partition: int, messages: list[Message], end: int) -> None:
+        if (self._topic, partition) in self._holds:
+            return
         if partition not in self._shards:
             self._shards[partition] = Shard(self._stage, partition, self._connections)
             self._committed[partition] = self._shards[partition].next_offset
         shard = self._shards[partition]
-        shard.process(messages, min(end, shard.next_offset + MAX_REFETCHED))
+        try:
+            shard.process(messages, min(end, shard.next_offset + MAX_REFETCHED))
+        except NewerRelease as newer:
+            self._holds.add((self._topic, partition), newer)
 
     def _overdue_ends(self, heard: Collection[int]) -> dict[int, int]:
         """When the last messages of a partition are the ones dropped, no later offset gives that away."""

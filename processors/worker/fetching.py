@@ -8,7 +8,7 @@ from typing import Any
 from faust.transport.drivers import aiokafka
 from faust.types import TP, ConsumerMessage
 
-from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.client import OWN_HEADER, Message
 
 # About one large message, so that a queue of bundles needs no more memory than a queue of those.
 BUNDLE_BYTES = 2**18
@@ -48,7 +48,8 @@ def _bundled(records: Sequence[Any]) -> Iterator[list[Message]]:
     bundle: list[Message] = []
     size = 0
     for raw in records:
-        bundle.append(Message(raw.topic, raw.partition, raw.offset, raw.timestamp / 1000, raw.key, raw.value))
+        is_own = OWN_HEADER in raw.headers
+        bundle.append(Message(raw.topic, raw.partition, raw.offset, raw.timestamp / 1000, raw.key, raw.value, is_own))
         size += len(raw.value or b"")
         if size >= BUNDLE_BYTES:
             yield bundle

@@ -10,12 +10,13 @@ from batchscope.processors.stages import Stage
 from batchscope.runtime import database, freshness, health, telemetry
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.admin import Layout
-from batchscope.runtime.kafka.client import Message
+from batchscope.runtime.kafka.client import Message, NewerRelease
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.errors import UnknownFormat
 from batchscope.schemas.stream import LoggedFold, Record
 
 EXPIRE_EVERY_SECONDS = 600
@@ -60,13 +61,21 @@ class Shard:
         self._expired_at = 0.0
 
     def process(self, messages: Sequence[Message], end: int = 0) -> None:
-        """Fold the partition up to the last of these messages, or to `end`. Then `next_offset` may be committed."""
+        """Fold the partition up to the last of these messages, or to `end`. Then `next_offset` may be committed.
+
+        Raises NewerRelease once it has folded all before a newer release's message.
+        """
         try:
             if not (self._caught_up or self._stage.stateless):
                 with health.NotReady().begin(f"rebuilding the state of {self._stage.name}"):
                     self._catch_up()
             for batch in self._without_gaps(messages, end):
-                self._checkpoint(batch)
+                try:
+                    self._checkpoint(batch)
+                except NewerRelease as newer:
+                    if before := [message for message in batch if message.offset < newer.offset]:
+                        self._checkpoint(before)
+                    raise
                 health.progress()
             self.next_offset = max(self.next_offset, end)
             if self._stage.timed and not messages:
@@ -130,7 +139,11 @@ class Shard:
         end = self._reader.bounds(name, self._partition)[1] if self._stage.changelog else self.next_offset
         for messages in self._reader.read(name, self._partition, self._state_offset(), end):
             if isinstance(self._fold, LoggedFold):
-                self._fold.restore([message.value or b"" for message in messages], messages[-1].sent_at)
+                try:
+                    self._fold.restore([message.value or b"" for message in messages], messages[-1].sent_at)
+                # Only workers write to a changelog.
+                except UnknownFormat as error:
+                    raise NewerRelease(messages[0], error.cause) from error
             else:
                 self._fold.apply(self._decode(messages)[0])
             self._positions.put("state", str(messages[-1].offset + 1))

@@ -2,20 +2,20 @@
 
 import logging
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from batchscope.runtime.kafka import security
 from batchscope.runtime.kafka.registry import registry_of
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec
 from batchscope.schemas.dead_letters import DeadLetter, refusal
-from batchscope.schemas.errors import BadInput, Unavailable
+from batchscope.schemas.errors import BadInput, BatchscopeError, Unavailable, UnknownFormat
 from batchscope.schemas.stream import Record
 from batchscope.schemas.topics import Topic
 
@@ -23,6 +23,9 @@ from batchscope.schemas.topics import Topic
 MAX_DEAD_LETTER_BYTES = 950_000
 # It differs from that of release 0.1.0, so that a group's members show whether they have been upgraded.
 CLIENT_ID = "batchscope-2"
+# The Kafka header of each record that batchscope encodes. A reader waits only at messages that have it, so that another
+# program's mistake cannot block a partition.
+OWN_HEADER = ("batchscope", b"1")
 
 
 class Message(NamedTuple):
@@ -32,22 +35,43 @@ class Message(NamedTuple):
     sent_at: float
     key: bytes | None
     value: bytes | None
+    is_own: bool = False
 
     @property
     def place(self) -> str:
         return f"topic {self.topic}, partition {self.partition}, offset {self.offset}"
 
 
+class NewerRelease(BatchscopeError):
+    """Leave this message, and those after it in its partition, to an upgraded reader."""
+
+    def __init__(self, message: Message, cause: str) -> None:
+        super().__init__(message.place, f"a newer batchscope wrote it ({cause})", "Upgrade this one.")
+        self.where = message.topic, message.partition
+        self.offset = message.offset
+
+
 def message_of(raw: confluent_kafka.Message) -> Message:
     topic, partition, offset = raw.topic(), raw.partition(), raw.offset()
     assert topic is not None and partition is not None and offset is not None
-    return Message(topic, partition, offset, raw.timestamp()[1] / 1000, raw.key(), raw.value())
+    return Message(topic, partition, offset, raw.timestamp()[1] / 1000, raw.key(), raw.value(), _is_own(raw))
 
 
-def decode_all(messages: Iterable[tuple[Topic, Message]], settings: Settings) -> tuple[list[Record], list[DeadLetter]]:
+def _is_own(raw: confluent_kafka.Message) -> bool:
+    try:
+        return OWN_HEADER in (raw.headers() or ())
+    # The client fails on a header whose name is not UTF-8.
+    except (UnicodeDecodeError, SystemError):
+        return False
+
+
+def decode_all(
+    messages: Iterable[tuple[Topic, Message]], settings: Settings, *, skip_newer: bool = False
+) -> tuple[list[Record], list[DeadLetter]]:
     """The records of the good messages, and a dead letter that holds each bad one.
 
-    Raises Unavailable if the schema registry is needed and down.
+    Raises NewerRelease at a newer release's message, or with skip_newer=True gives a letter that says so. Raises
+    Unavailable if the schema registry is needed and down.
     """
     registry = registry_of(settings)
     records, letters = [], []
@@ -55,7 +79,12 @@ def decode_all(messages: Iterable[tuple[Topic, Message]], settings: Settings) ->
         try:
             records.append(codec.decode(topic, message.value, message.place, registry.schema if registry else None))
         except BadInput as error:
-            letters.append(_dead_letter(error, message))
+            if not (message.is_own and isinstance(error, UnknownFormat)):
+                letters.append(_dead_letter(error, message))
+            elif skip_newer:
+                letters.append(refusal(NewerRelease(message, error.cause)))
+            else:
+                raise NewerRelease(message, error.cause) from error
     return records, letters
 
 
@@ -103,6 +132,13 @@ def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
         "fetch.max.bytes": 4 * 2**20,
         "fetch.queue.backoff.ms": 20,
     }
+
+
+def commit(settings: Settings, group: str, topic: str, offsets: Sequence[int]) -> None:
+    """Records an offset for each partition, in a group that has no members."""
+    with closing(Consumer(consumer_config(settings, group))) as consumer, reaching(settings):
+        positions = [TopicPartition(topic, number, offset) for number, offset in enumerate(offsets)]
+        consumer.commit(offsets=positions, asynchronous=False)
 
 
 def group_name(settings: Settings, group: str) -> str:

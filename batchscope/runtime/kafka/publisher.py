@@ -62,7 +62,7 @@ class Publisher:
         key = record.key.encode() if isinstance(record, RawRecord | Job | JobHour | FinishedJob) else None
         value = codec.encode(record, self._schema_id(topic))
         if len(value) + len(key or b"") <= MAX_MESSAGE_BYTES or isinstance(record, DeadLetter):
-            return self.send_bytes(topic, value, key, None if key else partition)
+            return self.send_bytes(topic, value, key, None if key else partition, is_own=True)
         # Failing would stop the process at the same input for ever.
         cause = f"a record of {len(value):,} bytes does not fit a message"
         letter = refusal(BadInput(f"topic {topic.name}", cause, "Have the producer of its input send smaller pieces."))
@@ -78,13 +78,17 @@ class Publisher:
             self._schema_ids[topic] = retry_until_available(register) if self._retry else register()
         return self._schema_ids.get(topic)
 
-    def send_bytes(self, topic: Topic, value: bytes | None, key: bytes | None, partition: int | None) -> None:
+    def send_bytes(
+        self, topic: Topic, value: bytes | None, key: bytes | None, partition: int | None, *, is_own: bool = False
+    ) -> None:
+        """is_own=True says that this release can read the value, so that an older reader waits at it."""
         name = topic.full_name(self._settings.prefix)
         count = self._layout.partitions[topic]
         partition = client.partition_for(key or b"", count) if partition is None else partition % count
+        headers: list[tuple[str, str | bytes | None]] = [client.OWN_HEADER] if is_own else []
         while True:
             try:
-                return self._producer.produce(name, value, key, partition, on_delivery=self._delivered)
+                return self._producer.produce(name, value, key, partition, on_delivery=self._delivered, headers=headers)
             except BufferError:
                 self._drain()
             except KafkaException as failure:

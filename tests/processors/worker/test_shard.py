@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from batchscope.processors import stages
+from batchscope.processors.minutes.fold import MinuteFold
 from batchscope.processors.worker.shard import Connections, Shard
 from batchscope.runtime.kafka import admin
+from batchscope.runtime.kafka.client import NewerRelease
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.schemas import topics
-from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.errors import BatchscopeError, UnknownFormat
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support.minutes import LOWEST, Sample, assert_same, batch_of, direct, latest
 
@@ -59,6 +61,18 @@ def test_a_worker_with_an_empty_disk_goes_on_from_the_changelog(bench):
     bench.shard("a").process(bench.messages[:4])
     bench.shard("b", committed=4).process(bench.messages[4:])
     bench.assert_exact()
+
+
+def test_a_changelog_in_a_newer_format_holds_the_partition(bench, monkeypatch):
+    def refuse(*_):
+        raise UnknownFormat("a change", "its format is version 2", "Upgrade.")
+
+    bench.shard("a").process(bench.messages[:4])
+    monkeypatch.setattr(MinuteFold, "restore", refuse)
+    shard = bench.shard("b", committed=4)
+    with pytest.raises(NewerRelease, match=r"internal-cells.* a newer batchscope wrote it \(its format is version 2"):
+        shard.process(bench.messages[4:])
+    assert shard.next_offset == 4
 
 
 def test_a_stalled_worker_that_gets_its_partition_back_has_its_successors_state(bench):
