@@ -55,20 +55,41 @@ def dead_letters(
     config: options.Config = None,
 ) -> None:
     """List the input that was refused, and why."""
-    from datetime import UTC, datetime
-
-    from batchscope.schemas.dead_letters import DeadLetter
-    from batchscope.schemas.topics import DEAD_LETTERS
-
     settings = options.start_service(config, kafka=kafka, prefix=prefix)
     if replay:
         _replay(settings)
-        return
-    letters = (record for record in _records(settings, DEAD_LETTERS, follow=False) if isinstance(record, DeadLetter))
-    lines = sorted(
-        f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}  {letter}" for letter in letters
-    )
-    print("\n".join(lines) or "Nothing was refused.", file=sys.stdout if lines else sys.stderr)
+    else:
+        _list(settings)
+
+
+def _list(settings: "Settings") -> None:
+    from contextlib import closing
+    from datetime import UTC, datetime
+
+    from batchscope.runtime.kafka import admin, letters
+    from batchscope.runtime.kafka.reader import Reader
+    from batchscope.runtime.lifecycle import stopping
+    from batchscope.schemas.topics import DEAD_LETTERS
+
+    count = admin.ensure_topics(settings, admin.Needs(read=[DEAD_LETTERS])).partitions[DEAD_LETTERS]
+    is_replayed = letters.replayed_by_worker(settings, count)
+    lines, replayed = [], 0
+    with closing(Reader(settings, "tail")) as reader:
+        for number in range(count):
+            bounds = reader.bounds(DEAD_LETTERS.full_name(settings.prefix), number)
+            for offset, letter in letters.read(settings, reader, number, *bounds, skip_newer=True):
+                if stopping.is_set():
+                    break
+                if is_replayed(number, offset, letter):
+                    replayed += 1
+                else:
+                    lines.append(f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}  {letter}")
+    if lines:
+        print("\n".join(sorted(lines)))
+    if replayed:
+        print(f"Not listed: {replayed:,} that release 0.1.0 refused, and that were replayed since.", file=sys.stderr)
+    elif not lines:
+        print("Nothing was refused.", file=sys.stderr)
 
 
 def _replay(settings: "Settings") -> None:
@@ -100,7 +121,9 @@ def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Re
             for partition in partitions:
                 end = reader.bounds(name, partition)[1]
                 for messages in reader.read(name, partition, offsets[partition], end):
-                    records, letters = client.decode_all(((topic, message) for message in messages), settings)
+                    records, letters = client.decode_all(
+                        ((topic, each) for each in messages), settings, skip_newer=True
+                    )
                     yield from records
                     for letter in letters:
                         print(letter, file=sys.stderr)

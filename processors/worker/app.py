@@ -14,7 +14,7 @@ from batchscope.processors.worker.fetching import BundlingConsumer
 from batchscope.processors.worker.shard import Connections
 from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
-from batchscope.runtime.kafka import admin, client, lag, security
+from batchscope.runtime.kafka import admin, client, lag, security, upgrade
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
@@ -34,7 +34,7 @@ MAX_STOP_SECONDS = 15
 def run(settings: Settings) -> None:
     """Until the process is told to stop."""
     needs = admin.Needs(stages.READS, stages.WRITES, GROUP)
-    layout = retry_until_available(lambda: admin.ensure_topics(settings, needs))
+    layout = retry_until_available(lambda: admin.ensure_topics(settings, needs, upgrade.NEEDS))
     _check_partitions(settings, layout)
     with folder_lock(settings.data / "worker", "another `batchscope process`"):
         asyncio.run(_serve(settings, layout))
@@ -94,6 +94,8 @@ async def _serve(settings: Settings, layout: Layout) -> None:
     joining = health.NotReady().begin("joining its consumer group")
     inputs = [stage.input.full_name(settings.prefix) for stage in stages.ALL]
     lag.watch(settings, GROUP, inputs, lambda: {at: offset for each in agents for at, offset in each.reached().items()})
+    # One worker does it for all: the one that has this partition.
+    replaying = upgrade.keep_replaying(settings, layout, lambda: (inputs[0], 0) in agents[0].reached())
 
     async def release(*_: Any, **__: Any) -> None:
         await asyncio.gather(*(agent.release() for agent in agents))
@@ -111,6 +113,8 @@ async def _serve(settings: Settings, layout: Layout) -> None:
         await _watch(app, starting, agents, settings)
         await release()
         _raise_any_failure(agents)
+        # A replay that is cut short is sent again.
+        await asyncio.to_thread(replaying.join, MAX_STOP_SECONDS)
     finally:
         for task in (starting, *timers):
             task.cancel()

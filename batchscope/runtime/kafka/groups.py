@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
 from batchscope.runtime.kafka import admin, client, security
 from batchscope.runtime.settings import Settings
@@ -20,6 +20,22 @@ def runs_only_this_release(settings: Settings, group: str) -> bool:
 def runs_first_release(settings: Settings, groups: Sequence[str]) -> bool:
     """Whether any of the groups has a member of release 0.1.0. Raises as `runs_only_this_release` does."""
     return FIRST_RELEASE_CLIENT_ID in _client_ids(settings, groups)
+
+
+def offsets(settings: Settings, group: str, topic: str, partitions: int) -> list[int]:
+    """The group's offset in each partition: 0 if it has none, or if this user may not describe the group."""
+    name = client.group_name(settings, group)
+    asked = ConsumerGroupTopicPartitions(name, [TopicPartition(topic, number) for number in range(partitions)])
+    connection = admin.connect(settings)
+    answer = connection.list_consumer_group_offsets([asked], request_timeout=settings.kafka_timeout_seconds)[name]
+    found = {}
+    with client.reaching(settings):
+        try:
+            found = {each.partition: each.offset for each in answer.result().topic_partitions}
+        except KafkaException as failure:
+            if failure.args[0].code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise
+    return [max(0, found.get(number, 0)) for number in range(partitions)]
 
 
 def _client_ids(settings: Settings, groups: Sequence[str]) -> set[str]:
