@@ -1,12 +1,10 @@
 """Probes and metrics of real processes, asked as Kubernetes and Prometheus would."""
 
 import json
-import re
 import socket
 import sys
 import time
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -33,20 +31,15 @@ main()
 """
 
 
-def ask(service, path):
-    service.wait_for("Health and metrics on")
-    return httpx.get(re.search(r"metrics on (http://[\d.:]+)", service.log)[1] + path, timeout=30)
-
-
 def wait_for_probes(service, alive, ready):
     def answered():
-        assert (ask(service, "/healthz").status_code, ask(service, "/readyz").status_code) == (alive, ready)
+        assert (service.ask("/healthz").status_code, service.ask("/readyz").status_code) == (alive, ready)
 
     eventually(answered)
 
 
 def figure(service, name, *labels):
-    families = text_string_to_metric_families(ask(service, "/metrics").text)
+    families = text_string_to_metric_families(service.ask("/metrics").text)
     found = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
     return found.get((f"batchscope_{name}", *labels))
 
@@ -65,7 +58,7 @@ def test_a_stuck_worker_fails_liveness_and_shows_its_lag(deploy, kafka, tmp_path
     wait_for_probes(worker, 200, 200)
     site.run("produce", "slurm", PROFILE)
     wait_for_probes(worker, 503, 503)
-    assert "the stage minutes has made no progress" in ask(worker, "/healthz").text
+    assert "the stage minutes has made no progress" in worker.ask("/healthz").text
     lag = "lag_messages", topics.SAMPLES.full_name(site.prefix)
     batches = site.records(topics.SAMPLES)
     wait_for_figure(worker, len(batches), *lag)
@@ -93,8 +86,8 @@ def test_waiting_for_a_server_fails_only_readiness(deploy, start_server):
         wait_for_figure(worker, 1, "waiting_for_server")
         time.sleep(PROBED["health_stuck_seconds"] + 1)
         for service, server in ((consumer, address), (worker, broker.bootstrap)):
-            assert ask(service, "/healthz").status_code == 200
-            readiness = ask(service, "/readyz")
+            assert service.ask("/healthz").status_code == 200
+            readiness = service.ask("/readyz")
             assert readiness.status_code == 503 and server in readiness.text
     assert "warning" in {json.loads(line)["level"] for line in consumer.log.splitlines()}
 

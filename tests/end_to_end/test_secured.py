@@ -1,22 +1,31 @@
 """The pipeline through a real broker with TLS, SASL and its authorizer, with the ACLs that the manual lists."""
 
+import re
+import threading
+
 import pytest
 from confluent_kafka import Consumer
 
+from batchscope.runtime import lifecycle
 from batchscope.runtime.kafka import admin, client
+from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import topics
+from batchscope.schemas import codec, topics
+from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.errors import Forbidden, Unavailable
 from tests.conftest import running
 from tests.support import captures
 from tests.support.certificates import Authority
-from tests.support.minutes import assert_same, direct
+from tests.support.minutes import Sample, assert_same, batch_of, direct
 from tests.support.processes import eventually
 from tests.support.reading import query, render
-from tests.support.secured import MARK, SecuredKafka, documented_acls, tls_proxy, variables
+from tests.support.release import release
+from tests.support.secured import MARK, SecuredKafka, documented_acls, new_acls, released_acls, tls_proxy, variables
 from tests.support.slurm_jobs import LISTINGS
 
 pytestmark = pytest.mark.slow
+
+ROLES = ("setup", "producer", "worker", "Elasticsearch consumer", "Graphite consumer", "doctor")
 
 
 @pytest.fixture(scope="module")
@@ -156,15 +165,19 @@ def test_a_password_that_is_changed_ends_the_running_services(broker, site, pref
         assert "Traceback" not in service.log
 
 
-def test_no_right_of_a_worker_can_be_spared(broker, site, prefix):
+def test_no_right_of_a_worker_can_be_spared(broker, site, prefix, monkeypatch):
     from batchscope.processors.worker import app
 
     admin.ensure_topics(site.settings)
     acls = documented_acls("worker")
+    # So that it gives up where it would wait.
+    monkeypatch.setattr(lifecycle, "stopping", threading.Event())
+    lifecycle.stopping.set()
     for number, (right, kind, name) in enumerate(acls):
         login = broker.scram(f"worker{number}")
         broker.grant(f"worker{number}", prefix, acls[:number] + acls[number + 1 :])
-        with pytest.raises(Forbidden, match=f"user worker{number} lacks the right {right} on {kind} {prefix}.{name}"):
+        ending = Unavailable if (right, kind, name) in new_acls("worker") else Forbidden
+        with pytest.raises(ending, match=f"user worker{number} lacks the right {right} on {kind} {prefix}.{name}"):
             app.run(Settings(prefix=prefix, data=site.folder, **login))
 
 
@@ -181,3 +194,64 @@ def test_a_producer_needs_only_the_topics_that_it_sends_to(broker, site, prefix,
     assert lacking in one_line(site.run("produce", "condor", ads, env=variables(login), expect=1))
     broker.grant("dave", prefix, [("Read", "topic", "ads")])
     assert lacking in one_line(site.run("produce", "condor", ads, env=variables(login), expect=1))
+
+
+def test_under_the_first_releases_acls_services_name_the_new_rights_and_go_on_once_granted(
+    broker, deploy, opensearch, graphite, prefix
+):
+    site = deploy(kafka=broker.bootstrap, kafka_partitions=1, elasticsearch=opensearch.url, health_port=0)
+    users = {role: f"old-{role.split()[0].lower()}" for role in ROLES}
+
+    def login(role, **more):
+        broker.grant(users[role], prefix, released_acls(role))
+        return variables(broker.scram(users[role]) | more)
+
+    def named(role):
+        return {f"{right} on {kind} {prefix}.{name}{'.v1' * (kind == 'topic')}" for right, kind, name in new_acls(role)}
+
+    release("setup", env=site.env | login("setup"))
+    carbon = f"{graphite.host}:{graphite.pickle_port}"
+    unchanged = site.start("consume", "graphite", env=login("Graphite consumer", graphite=carbon))
+    waiting = {
+        "worker": site.start("process", env=login("worker")),
+        "Elasticsearch consumer": site.start("consume", "elasticsearch", env=login("Elasticsearch consumer")),
+    }
+    site.run("produce", "slurm", LISTINGS / "sacct.finished.txt", env=login("producer"))
+    unchanged.wait_for("Reading")
+    for role, service in waiting.items():
+        service.wait_for("Waiting for it")
+        assert set(re.findall(r"\w+ on \w+ [\w.-]+", service.log)) == named(role)
+        assert service.ask("/healthz").status_code == 200
+        assert "new in this release" in service.ask("/readyz").text
+        broker.grant(users[role], prefix, new_acls(role))
+
+    def finds_no_topic():
+        for role, service in waiting.items():
+            assert f"does not exist, and user {users[role]} lacks the right Create" in service.ask("/readyz").text
+
+    eventually(finds_no_topic)
+    # The last is an administrator, who may do everything.
+    runs = site.run("setup", env=login("setup")), site.run("doctor", env=login("doctor")), site.run("setup")
+    for said in (run.stdout for run in runs):
+        for role in waiting:
+            assert set(re.findall(f"(?m)^ +{role}: (.*)", said)) == named(role)
+    waiting["worker"].wait_for("Working on")
+    waiting["Elasticsearch consumer"].wait_for("Reading")
+    site.wait_until_read("process", topics.SLURM_JOBS)
+    assert site.records(topics.JOBS)
+
+    # The new rights also suffice for the replay, and for seeing that it is done.
+    name, value = topics.SAMPLES.full_name(prefix), codec.encode(batch_of(Sample(("c",) * 5, 60, "task.rss_bytes", 1)))
+    reason = "the schema fingerprint 0123456789abcdef is not this topic's"
+    publisher = Publisher(site.settings, admin.ensure_topics(site.settings), retry=False)
+    publisher.send(DeadLetter(f"topic {name}, partition 0, offset 0", reason, "Upgrade.", 60, name, b"c/c", value))
+    publisher.confirm()
+    waiting["worker"].wait_for("Messages: 1.")
+    site.wait_until_read("upgrade", topics.DEAD_LETTERS)
+    reader = variables(broker.scram("erin"))
+    broker.grant("erin", prefix, [acl for acl in documented_acls("dead-letters") if "upgrade" not in acl])
+    assert reason in site.run("dead-letters", env=reader).stdout
+    broker.grant("erin", prefix, documented_acls("dead-letters"))
+    assert site.run("dead-letters", env=reader).stdout == ""
+    for service in (unchanged, *waiting.values()):
+        service.stop()

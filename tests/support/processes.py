@@ -1,6 +1,7 @@
 """The product's commands as real processes, and ways to wait for what they do."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -67,6 +68,11 @@ class Service:
 
         eventually(logged, seconds)
 
+    def ask(self, path):
+        """A probe or the metrics, of a service whose health_port is 0."""
+        self.wait_for("Health and metrics on")
+        return httpx.get(re.search(r"metrics on (http://[\d.:]+)", self.log)[1] + path, timeout=30)
+
     def stop(self):
         """SIGTERM must drain it, and end it with status 0."""
         self.process.send_signal(signal.SIGTERM)
@@ -101,13 +107,15 @@ class Deployment:
         return self._services[-1]
 
     def records(self, topic):
-        """All that a topic holds now."""
+        """All that a topic holds now, and that this release can read."""
         reader = Reader(self.settings, "test")
         name = topic.full_name(self.prefix)
         found = []
         for partition in range(self.settings.kafka_partitions):
             for messages in reader.read(name, partition, *reader.bounds(name, partition)):
-                found += client.decode_all(((topic, message) for message in messages), self.settings)[0]
+                found += client.decode_all(((topic, message) for message in messages), self.settings, skip_newer=True)[
+                    0
+                ]
         reader.close()
         return found
 

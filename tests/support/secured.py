@@ -12,6 +12,7 @@ from confluent_kafka import admin as kafka
 
 from deploy.local import Kafka
 from tests.support.processes import eventually
+from tests.support.release import release_folder
 
 # Every secret of these tests has this word in it, so that one search finds a leak.
 MARK = "hunter2"
@@ -20,9 +21,9 @@ PLAIN_PASSWORD = f"{MARK}-plain"
 PAGE = Path(__file__).parents[2] / "docs/security.md"
 
 
-def documented_acls(role):
+def documented_acls(role, page=PAGE):
     """(right, kind of resource, name) from the manual's table, so that the table itself is what is tested."""
-    rows = re.findall(rf"(?m)^\| {role} \| ([\w, ]+) \| (topics?|groups?) (.+) \|$", PAGE.read_text())
+    rows = re.findall(rf"(?m)^\| {role} \| ([\w, ]+) \| (topics?|groups?) (.+) \|$", page.read_text())
     assert rows, role
     return [
         (right, kind.removesuffix("s"), name)
@@ -30,6 +31,15 @@ def documented_acls(role):
         for right in rights.split(", ")
         for name in re.findall(r"`(.+?)`", names)
     ]
+
+
+def released_acls(role):
+    """As release 0.1.0 documented them."""
+    return documented_acls(role, release_folder() / "docs/security.md")
+
+
+def new_acls(role):
+    return sorted(set(documented_acls(role)) - set(released_acls(role)))
 
 
 class SecuredKafka(Kafka):
