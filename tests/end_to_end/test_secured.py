@@ -90,7 +90,7 @@ def test_the_whole_pipeline_runs_with_the_documented_rights(broker, deploy, open
 
         eventually(arrived, 60)
         site.wait_until_read("process", topics.SAMPLES, topics.SLURM_JOBS)
-        site.wait_until_read("elasticsearch", topics.STATISTICS, topics.SLURM_JOBS)
+        site.wait_until_read("elasticsearch", topics.STATISTICS, topics.LEDGER)
         for service in services:
             service.stop()
         runs.append(site.run("doctor", env=variables(login("doctor") | search)))

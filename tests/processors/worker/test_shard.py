@@ -108,4 +108,4 @@ def test_a_stateless_stage_reads_nothing_before_its_committed_offset(bench, monk
     shard.next_offset = 2
     shard.process([], end=3)
     assert min(starts) == 2
-    assert [record.job for record in bench.site.records(topics.JOBS)] == ["3"]
+    assert [fact.job for record in bench.site.records(topics.JOB_FACTS) for fact in record.facts] == ["3"]
