@@ -12,7 +12,7 @@ from batchscope.consumers import retention
 from batchscope.consumers.sinks import configured
 from batchscope.consumers.store import StoreSink
 from batchscope.migration import progress
-from batchscope.migration.source import migrate
+from batchscope.migration.source import migrate, read_first
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.producers import stored
@@ -30,7 +30,7 @@ from batchscope.stores.sqlite.store import SqliteStore
 
 EXPIRE_EVERY_SECONDS = 600
 MAX_REFUSALS_KEPT = 10_000
-RETRY_SECONDS = 10
+RETRY_SECONDS = 2
 LONGEST_COPY_SECONDS = 30
 
 
@@ -52,8 +52,14 @@ def run(
         connection = stack.enter_context(closing(database.connect(settings.data / database.STORE_FILE)))
         sinks = [StoreSink(SqliteStore(connection), settings), *other_sinks]
         pipeline = Pipeline(connection, settings, sinks, retry)
-        migrations = [_migration(sink.store, pipeline, retry) for sink in sinks if isinstance(sink, StoreSink)]
-        pipeline.run([*migrations, *make_sources(pipeline.positions.get)])
+        stores = [sink.store for sink in sinks if isinstance(sink, StoreSink)]
+        # Sources start now, so that those that buffer can do so meanwhile.
+        sources = make_sources(pipeline.positions.get)
+        # A server's documents first: the data folder's jobs go to the server too.
+        for store in reversed(stores):
+            pump([_retried(store, read_first, retry)], pipeline, settings.publish_seconds)
+        migration = partial(migrate, steps=stored.BEFORE_THE_LEDGER, settle=pipeline.flush)
+        pipeline.run([*(_retried(store, migration, retry) for store in stores), *sources])
         return list(pipeline.refused)
 
 
@@ -88,14 +94,14 @@ def temporary_ledger(store: Store) -> Store:
     return copy
 
 
-def _migration(store: Store, pipeline: "Pipeline", retry: bool) -> Source:
+def _retried(store: Store, migration: Callable[[Store], Source], retry: bool) -> Source:
     while True:
         try:
-            return (yield from migrate(store, stored.BEFORE_THE_LEDGER, settle=pipeline.flush))
+            return (yield from migration(store))
         except Unavailable:
             if not retry:
                 raise
-        # The store's sink says that the server is down.
+        retry_until_available(partial(progress.of, store))
         yield Idle(RETRY_SECONDS)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from batchscope.runtime import lifecycle, telemetry
+from batchscope.runtime import telemetry
 from batchscope.runtime.kafka import admin, client
 from batchscope.runtime.kafka.client import Message, NewerRelease
-from batchscope.runtime.kafka.holds import Holds, decode_until_newer
+from batchscope.runtime.kafka.holds import decode_until_newer
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
@@ -35,9 +35,9 @@ class Reach(NamedTuple):
 def refill(settings: Settings, subscribed: Sequence[Topic], new_sink: Callable[[], Sink]) -> Iterator[Reach]:
     """Gives each topic's reach once it is written. Each partition gets a new sink, which bounds the memory.
 
-    If it met a newer release's message, it writes all else, waits until it is told to stop, and raises NewerRelease.
+    If it met a newer release's message, it writes all else and then raises NewerRelease.
     """
-    holds, cuts = Holds(), []
+    cuts = []
     layout = admin.ensure_topics(settings, admin.Needs(read=subscribed))
     with closing(Reader(settings, "refill")) as reader:
         for topic in subscribed:
@@ -54,12 +54,9 @@ def refill(settings: Settings, subscribed: Sequence[Topic], new_sink: Callable[[
                             count += len(messages)
                             sent_at.append(messages[0].sent_at)
                     except NewerRelease as newer:
-                        holds.add(newer.where, newer)
                         cuts.append(newer)
             yield Reach(topic, count, min(sent_at, default=None), is_cut)
     if cuts:
-        lifecycle.stop_on_signals()
-        lifecycle.stopping.wait()
         raise cuts[0]
 
 

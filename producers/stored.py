@@ -115,6 +115,8 @@ def _of_record(body: Body) -> Iterator[tuple[Fact, bool]]:
     own = dict.fromkeys(["queue_wait_seconds", "badput_seconds", "samples_from", "samples_until"])
     own |= dict.fromkeys(body.get("from_samples", ()))
     fact = _fact(body, **own, id="", revision=0, in_totals=False, from_samples=(), shared_minutes=())
+    # A first run may only be the first that a worker knew.
+    fact.run = fact.run or None
     if has_left := fact.status == UNKNOWN:
         fact.status = "running" if fact.started_at else "pending"
     if fact.status in UNFINISHED:
@@ -166,7 +168,7 @@ def _step(collection: Collection, reader: _Reader) -> Step:
     return Step(collection.name, partial(_documents, collection, reader))
 
 
-# All that a store from before the ledger knows of jobs.
+# All that a store from before the ledger knows of jobs. Only the first of these is ever written over.
 BEFORE_THE_LEDGER = (
     _step(slurm.JOBS, _of_slurm),
     _step(condor.HISTORY, _of_history),

@@ -1,6 +1,9 @@
 """The ledger's records, for both schedulers. `avro/ledger.avsc` and `avro/job_hours.avsc` describe each field."""
 
+import math
 import re
+from collections.abc import Iterator
+from itertools import groupby, islice, product
 
 from msgspec import Struct
 
@@ -14,6 +17,7 @@ UNKNOWN = "unknown"
 # How a Slurm run ends when its job goes back into the queue.
 REQUEUED = ("requeued", "preempted", "node_fail")
 _MAX_NODES = 100_000
+_PART = re.compile(r"\[\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*\]|[^,\[]+|,")
 
 
 class Job(Struct, gc=False):
@@ -127,7 +131,7 @@ def is_same_job(earlier: Job, later: Job) -> bool:
     if earlier.status in (*REQUEUED, "resizing"):
         return True
     # Where the earlier run's end was not seen, only Slurm's count of restarts can speak against a requeue.
-    return earlier.ended_at is None if later.run is None else later.run > (earlier.run or 0)
+    return earlier.status in (*UNFINISHED, UNKNOWN) if later.run is None else later.run > (earlier.run or 0)
 
 
 def has_same_owner(one: Job, other: Job) -> bool:
@@ -139,22 +143,34 @@ def nodes_of(run: Job) -> list[str]:
     """From Slurm's `node[01-03,07],gpu1` or HTCondor's `slot1@node01.example.org`."""
     if run.slot:
         return [run.slot.rpartition("@")[2].partition(".")[0]]
-    return [name for listed in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", run.nodes or "") for name in _expanded(listed)]
+    names = ("".join(parts) for pattern in _patterns(run) for parts in product(*map(_spelt, pattern)))
+    return list(islice(names, _MAX_NODES))
 
 
-def _expanded(pattern: str) -> list[str]:
-    bracket = re.search(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]", pattern)
-    if not bracket:
-        return [pattern]
-    names: list[str] = []
-    endings = _expanded(pattern[bracket.end() :])
-    for part in bracket[1].split(","):
-        low, _, high = part.partition("-")
-        for number in range(int(low), int(high or low) + 1):
-            names += [f"{pattern[: bracket.start()]}{number:0{len(low)}}{ending}" for ending in endings]
-            if len(names) >= _MAX_NODES:
-                return names
-    return names
+def node_count(run: Job) -> int:
+    """Without spelling out the names."""
+    counts = (math.prod(sum(map(len, _ranges(part))) if part[0] == "[" else 1 for part in p) for p in _patterns(run))
+    return 1 if run.slot else min(sum(counts), _MAX_NODES)
+
+
+def _patterns(run: Job) -> Iterator[list[str]]:
+    """Each name in the list as its parts, which are texts and brackets of numbers."""
+    for is_comma, parts in groupby(_PART.findall(run.nodes or ""), key=lambda part: part == ","):
+        if not is_comma:
+            yield list(parts)
+
+
+def _ranges(bracket: str) -> Iterator[range]:
+    for low, _, high in (span.partition("-") for span in bracket[1:-1].split(",")):
+        yield range(int(low), int(high or low) + 1)
+
+
+def _spelt(part: str) -> list[str]:
+    if part[0] != "[":
+        return [part]
+    widths = (len(span.partition("-")[0]) for span in part[1:-1].split(","))
+    numbers = (f"{number:0{width}}" for width, span in zip(widths, _ranges(part), strict=True) for number in span)
+    return list(islice(numbers, _MAX_NODES))
 
 
 def fault(job: Job) -> str | None:

@@ -13,7 +13,7 @@ from batchscope.runtime.kafka import admin, client, groups
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
-from batchscope.runtime.lifecycle import stopping
+from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.pump import report
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
@@ -21,7 +21,7 @@ from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Store
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
-from batchscope.schemas.stream import Idle, Position
+from batchscope.schemas.stream import Idle, Position, Source
 from batchscope.schemas.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ LOOK_SECONDS = 1.0
 RETRY_SECONDS = 5.0
 # A worker that is starting with everything else takes about this long to join its group.
 QUIET_LOOKS = 30
+_NEEDS = admin.Needs([topics.SLURM_JOBS], [topics.JOB_FACTS, topics.DEAD_LETTERS])
 
 
 class _Stopped(Exception):
@@ -39,11 +40,9 @@ class _Stopped(Exception):
 
 @contextmanager
 def beside(settings: Settings) -> Iterator[None]:
-    """Migrates in the background, so that new data keeps flowing."""
-    # Before the consumer writes. If the server is down now, readers only take the slower way for a while.
-    with suppress(BatchscopeError), closing(_open(settings)) as store:
-        if progress.of(store) == progress.Progress() and stored.is_empty(store):
-            progress.save(store, progress.Progress(began_empty=True))
+    """Migrates in the background, so that new data keeps flowing. Only the first step holds the consumer up."""
+    with suppress(_Stopped):
+        retry_until_available(partial(_begin, settings))
     thread = threading.Thread(target=_until_done, args=(settings,), name="migration", daemon=True)
     thread.start()
     yield
@@ -55,6 +54,15 @@ def _open(settings: Settings) -> Store:
     from batchscope.stores.elasticsearch.store import ElasticsearchStore  # the other consumers never need its client
 
     return ElasticsearchStore(settings)
+
+
+def _begin(settings: Settings) -> None:
+    with closing(_open(settings)) as store:
+        reached = progress.of(store)
+        if reached == progress.Progress() and stored.is_empty(store):
+            progress.save(store, progress.Progress(began_empty=True))
+        elif not reached.done:
+            _send(settings, admin.ensure_topics(settings, _NEEDS), source.read_first(store))
 
 
 def _until_done(settings: Settings) -> None:
@@ -75,7 +83,7 @@ def _until_done(settings: Settings) -> None:
 
 
 def _migrate(settings: Settings, store: Store, reader: Reader) -> None:
-    layout = admin.ensure_topics(settings, admin.Needs([topics.SLURM_JOBS], [topics.JOB_FACTS, topics.DEAD_LETTERS]))
+    layout = admin.ensure_topics(settings, _NEEDS)
     # What an old worker reads never reaches the ledger. So none may be left, and all that they made must be stored.
     _wait("every worker is of this release", partial(groups.runs_only_this_release, settings, WORKERS))
     _wait_until_read(settings, layout, reader, CONSUMERS, [topics.STATISTICS, topics.ADS, topics.HISTORY])
@@ -86,8 +94,12 @@ def _migrate(settings: Settings, store: Store, reader: Reader) -> None:
 
     # The old consumer may not have stored all that the old workers had read of this topic.
     raw = stored.Step(topics.SLURM_JOBS.full_name(settings.prefix), partial(_raw_slurm_jobs, settings, layout, reader))
+    _send(settings, layout, source.migrate(store, [*stored.BEFORE_THE_LEDGER, raw], settle))
+
+
+def _send(settings: Settings, layout: Layout, items: Source) -> None:
     publisher = Publisher(settings, layout, retry=True)
-    for item in source.migrate(store, [*stored.BEFORE_THE_LEDGER, raw], settle):
+    for item in items:
         if isinstance(item, Idle):
             publisher.confirm()
             if stopping.is_set():

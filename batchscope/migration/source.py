@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from batchscope.migration import progress
+from batchscope.producers import stored
 from batchscope.producers.stored import Step
 from batchscope.schemas.documents import Store
 from batchscope.schemas.job_facts import JobFacts
@@ -13,6 +14,13 @@ from batchscope.schemas.stream import Idle, Position, Source
 log = logging.getLogger(__name__)
 
 LOG_EVERY_SECONDS = 10
+
+
+def read_first(store: Store) -> Source:
+    """The step that must be over before anything else is written: a run's new document replaces its old one."""
+    reached, first = progress.of(store), stored.BEFORE_THE_LEDGER[0]
+    if not (reached.done or reached.began_empty) and reached.step in ("", first.name):
+        yield from read(store, [first], reached, lambda: progress.save(store, reached))
 
 
 def migrate(store: Store, steps: Sequence[Step], settle: Callable[[], object]) -> Source:

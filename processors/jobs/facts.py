@@ -84,7 +84,8 @@ def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
         exit_code=job.exit_code,
         exit_signal=job.exit_signal,
         submitted_at=job.submitted_at,
-        started_at=job.started_at,
+        # A start that is still to come is a forecast.
+        started_at=None if job.state == "pending" else job.started_at,
         ended_at=job.ended_at,
         seen_at=seen_at,
         request_cpus=job.cpus,

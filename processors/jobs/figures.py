@@ -1,6 +1,6 @@
 """What a job used and wasted. This is the only place that derives it, for every scheduler."""
 
-from batchscope.schemas.job import HOUR, Job, nodes_of
+from batchscope.schemas.job import HOUR, Job, node_count
 from batchscope.schemas.statistics import MINUTE
 
 # Raise it whenever the same facts give other figures. It leads each revision, so the new figures replace the old.
@@ -43,8 +43,8 @@ def shortfall(run: Job, minutes: int, nodes: int, cpu_seconds: float) -> str | N
     """Why samples of this many minutes and nodes cannot speak for the whole run, if they cannot."""
     if run.wall_seconds and (share := minutes * MINUTE / run.wall_seconds) < COVERAGE:
         return f"Samples cover only {share:.0%} of the run"
-    if nodes < (node_count := len(nodes_of(run))):
-        return f"Only {nodes} of its {node_count} nodes have samples"
+    if nodes < (allocated := node_count(run)):
+        return f"Only {nodes} of its {allocated} nodes have samples"
     recorded = None if "cpu_seconds" in run.from_samples else run.cpu_seconds
     if recorded and (missed := recorded - cpu_seconds) > max((1 - COVERAGE) * recorded, MINUTE):
         return f"Samples hold only {1 - missed / recorded:.0%} of the CPU time in the record"

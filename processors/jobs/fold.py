@@ -135,12 +135,13 @@ class LedgerFold:
         by_job: defaultdict[str, list[int]] = defaultdict(list)
         for job, at in self._state.missing(cluster, end):
             by_job[job].append(at)
-        outcome = Outcome()
+        outcome, last = Outcome(), self._state.queue_end(cluster, end.scheduler)
         for job, missing in by_job.items():
             entries = self._state.entries(cluster, job, min(missing))
             for entry in entries:
                 if entry.at in missing and entry.epoch == NO_EPOCH:
                     entry.missed_at = end.seen_at
+                    _note_last_listing(entry, last, end)
                     outcome.entries[entry.id] = entry
             self._derive(entries, min(missing), set(), now, outcome)
         self._save(cluster, outcome, now, folded)
@@ -209,7 +210,7 @@ class LedgerFold:
         """The entries, the first `at` whose predecessors are among them, and the hours from then on."""
         cluster, job = entries[0].cluster, entries[0].job
         while True:
-            earlier = sorted({entry.at for entry in entries if entry.at < since})
+            earlier = sorted({entry.at for entry in entries if entry.at < since and entry.has_run})
             if len(earlier) < EARLIER_RUNS:
                 return entries, ONLY_SAMPLES, self._state.hours(cluster, job, 0)
             hours = self._state.hours(cluster, job, earlier[1])
@@ -252,6 +253,13 @@ def _is_unchanged(entry: Entry, fact: Fact) -> bool:
     if fact.status == "running" or entry.queued_at is None or (fact.seen_at or 0) <= (known.seen_at or 0):
         return False
     return structs.replace(fact, seen_at=known.seen_at) == known
+
+
+def _note_last_listing(entry: Entry, last: QueueEnd | None, end: QueueEnd) -> None:
+    """An unchanged HTCondor job keeps the time of its first listing. Once it has left, its last one matters."""
+    if end.scheduler == "htcondor" and last and last.seen_at < end.seen_at and not last.is_silent_on(entry.job):
+        [fact] = entry.facts
+        entry.facts = [structs.replace(fact, seen_at=max(fact.seen_at or 0, last.seen_at))]
 
 
 def _add(entry: Entry, fact: Fact, last: QueueEnd | None, has_left: bool) -> None:

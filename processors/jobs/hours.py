@@ -60,9 +60,9 @@ def cut(minutes: Sequence[NodeMinute], start: int, end: int) -> Cut:
         cpu_minutes=len({minute for minute, _ in cores}),
         nodes=len({instance for _, instance, _ in held}),
         last_memory_minute=max(by_minute, default=None),
-        cpu_seconds=math.fsum(cpu) if cpu else None,
+        cpu_seconds=_finite(sum(cpu)) if cpu else None,
         cores=_mean_of_minutes(cores),
-        peak_memory_bytes=max(by_minute.values(), default=None),
+        peak_memory_bytes=_finite(max(by_minute.values(), default=math.inf)),
         node_peak_memory_bytes=max((amount for _, _, amount in held), default=None),
         gpus=_mean_of_minutes(gpus),
     )
@@ -92,7 +92,12 @@ def _held_at_once(steps: Mapping[str, float], before: Container[str], after: Con
 
 
 def _mean_of_minutes(values: list[tuple[int, float]]) -> float | None:
-    return math.fsum(value for _, value in values) / len({minute for minute, _ in values}) if values else None
+    return _finite(sum(value for _, value in values) / len({minute for minute, _ in values})) if values else None
+
+
+def _finite(value: float) -> float | None:
+    """Damaged samples can add up to more than a float holds."""
+    return value if math.isfinite(value) else None
 
 
 def span_of(job: Job, *, latest_run: bool) -> tuple[int, float]:
@@ -112,10 +117,13 @@ def add_usage(job: Job, cuts: Sequence[Cut]) -> None:
     cpu = [each.cpu_seconds for each in cuts if each.cpu_seconds is not None]
     peaks = [each.peak_memory_bytes for each in cuts if each.peak_memory_bytes is not None]
     minutes = sum(each.cpu_minutes for each in cuts)
-    if not minutes or figures.shortfall(job, minutes, max(each.nodes for each in cuts), math.fsum(cpu)):
+    if not minutes or figures.shortfall(job, minutes, max(each.nodes for each in cuts), sum(cpu)):
         return
     # Rounded, since the order in which samples were added must not show.
-    measured = {"cpu_seconds": round(math.fsum(cpu), 6) if cpu else None, "peak_memory_bytes": max(peaks, default=None)}
+    measured = {
+        "cpu_seconds": _finite(round(sum(cpu), 6)) if cpu else None,
+        "peak_memory_bytes": max(peaks, default=None),
+    }
     for name, value in measured.items():
         recorded = getattr(job, name)
         if value is not None and (recorded is None or (job.ended_at is None and value > recorded)):

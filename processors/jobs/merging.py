@@ -34,11 +34,16 @@ class Entry(Struct, array_like=True):
     renewed_at: float = 0
     # When it is to be published again, whether or not anything comes.
     due_at: float | None = None
+    is_replaced: bool = False
 
     @property
     def id(self) -> str:
         at = "samples" if self.at == ONLY_SAMPLES else self.at
         return f"{self.cluster}/{self.job}#{at}" + ("" if self.epoch == NO_EPOCH else f"#{self.epoch}")
+
+    @property
+    def has_run(self) -> bool:
+        return not self.is_replaced and any(fact.started_at for fact in self.facts)
 
     @property
     def queued_at(self) -> int | None:

@@ -1,6 +1,9 @@
 """Derives the records of one job id from its entries and hours, and gives those that have changed."""
 
+import math
 import zlib
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +17,8 @@ from batchscope.schemas.stream import Record
 
 # Added to a record's id, for the cuts of an HTCondor job's latest run where they differ from the whole job's.
 _LATEST_RUN = " latest"
+# An hour's revision leaves room for it to be cut anew this often, so that more samples always give a higher one.
+_CUTS = 256
 
 
 @dataclass
@@ -39,7 +44,10 @@ def publish(
     published = []
     for run in derived:
         entry, job = run.entry, run.job
-        own = [hour for hour, _ in all_hours if _is_during(hour, job)] if all_hours else []
+        own: list[Hour] = []
+        if all_hours and job.samples_from is not None:
+            end = math.inf if job.ended_at is None else job.ended_at + 1
+            own = [hour for hour, _ in all_hours[_overlapping(all_hours, job.samples_from, end)]]
         revision = revisions.of(run, sum([hour.samples for hour in own]) if own else 0)
         if own:
             key = job.id + _LATEST_RUN if _has_earlier_runs(job) else job.id
@@ -54,6 +62,7 @@ def publish(
         # facts were forgotten, or where a late run has come between two others.
         job.revision = max(revision, entry.revision + (digest != entry.digest))
         entry.revision, entry.digest, entry.status, entry.number = job.revision, digest, job.status, job.run or 0
+        entry.is_replaced = job.replaced_by is not None
         outcome.results.append(job)
         if finished := released.finished(job):
             outcome.results.append(finished)
@@ -61,10 +70,8 @@ def publish(
     return published
 
 
-def _is_during(hour: Hour, job: Job) -> bool:
-    if job.samples_from is None:
-        return False
-    return job.samples_from < hour.hour + HOUR and (job.ended_at is None or hour.hour <= job.ended_at)
+def _overlapping(all_hours: Sequence[tuple[Hour, bool]], start: int, end: float) -> slice:
+    return slice(*(bisect_left(all_hours, edge, key=lambda each: each[0].hour) for edge in (start - HOUR + 1, end)))
 
 
 def _has_earlier_runs(job: Job) -> bool:
@@ -85,12 +92,13 @@ def _cut_hours(
     # An HTCondor job's hours are published for the whole job, and not for each run as well.
     counted = {run.job.id for run in derived if run.entry.epoch == NO_EPOCH and run.entry.at != ONLY_SAMPLES}
 
+    by_hour: defaultdict[int, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for key, (start, end) in spans.items():
+        for hour, _ in all_hours[_overlapping(all_hours, start, end)] if start < end else ():
+            by_hour[hour.hour][key] = max(start, hour.hour), int(min(end, hour.hour + HOUR))
+
     for hour, is_behind in all_hours:
-        wanted = {
-            key: (max(start, hour.hour), int(min(end, hour.hour + HOUR)))
-            for key, (start, end) in spans.items()
-            if max(start, hour.hour) < min(end, hour.hour + HOUR)
-        }
+        wanted = by_hour[hour.hour]
         before = {key: cut for key, cut in hour.cuts.items() if key in spans}
         after = before
         if is_behind or wanted != {key: (cut.start, cut.end) for key, cut in before.items()}:
@@ -99,7 +107,7 @@ def _cut_hours(
             outcome.hours[hour.cluster, hour.job, hour.hour] = hour
         changed = [key for key in before | after if key in counted and before.get(key) != after.get(key)]
         if changed:
-            hour.revision = max(revisions.FIRST + hour.samples, hour.revision + 1)
+            hour.revision = max(revisions.FIRST + hour.samples * _CUTS, hour.revision + 1)
         for key in dict.fromkeys([*changed, *(key for key in after if key in again and key in counted)]):
             outcome.hours[hour.cluster, hour.job, hour.hour] = hour
             if any(cut and cut.minutes for cut in (before.get(key), after.get(key))):

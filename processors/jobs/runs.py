@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from msgspec import structs
 
 from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry, merged
+from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.job import UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
 from batchscope.schemas.job_facts import Fact
 from batchscope.schemas.statistics import MINUTE
@@ -55,7 +56,7 @@ def _of_slurm(entries: Sequence[Entry]) -> list[Run]:
         if run.job.run is None and earlier is None:
             run.job.run = run.context = run.entry.number
         elif run.job.run is None and earlier is not None:
-            run.job.run = run.context = (earlier.run or 0) + 1 if is_same_job(earlier, run.job) else 0
+            run.job.run = run.context = min(earlier.run or 0, 2**31) + 1 if is_same_job(earlier, run.job) else 0
         earlier = run.job
     _share_out_time(kept)
     return runs
@@ -89,12 +90,16 @@ def _of_condor(entries: Sequence[Entry]) -> list[Run]:
         if not (whole.facts or epochs):
             continue
         run = _run(whole) if whole.facts else Run(whole, structs.replace(epochs[-1].job, run=None), [])
+        # The queue tells of a run that has no epoch yet.
+        is_next_run = run.job.source == "queue" and all(
+            (epoch.job.started_at or 0) < (run.job.started_at or 0) for epoch in epochs
+        )
         if epochs and run.job.source != "history":
-            run.context = len(epochs)
-            if run.job.status != "running":
+            # More than the running run loses when its own epoch comes, and it no longer has a neighbour.
+            run.context = 4 * len(epochs)
+            if run.job.status != "running" and not is_next_run:
                 run.job = _over_epochs(run.job, [epoch.job for epoch in epochs])
         run.job.id, run.job.in_totals = whole.id, True
-        is_next_run = run.job.status == "running" and all(e.job.started_at != run.job.started_at for e in epochs)
         _share_out_time([*epochs, run] if is_next_run else epochs)
         runs += [run, *epochs]
     jobs = [run for run in runs if run.job.in_totals]
@@ -130,14 +135,18 @@ def _share_out_time(runs: list[Run]) -> None:
     for run in started:
         job = run.job
         end = job.ended_at or (job.seen_at if job.status == UNKNOWN else None)
+        if end is None and job.source == "accounting" and any(fact.wall_seconds for fact in run.facts):
+            # Saved output may have the elapsed time and no end.
+            end = min((job.started_at or 0) + int(job.wall_seconds or 0), MAX_TIME)
         job.samples_from = _minute(job.started_at or 0)
         job.samples_until = None if end is None else _minute(end) + MINUTE
     for one, other in pairwise(started):
         earlier, later = one.job, other.job
         edge = _minute(later.started_at or 0)
+        # The earlier run's end can take one off the later run's number, and so counts two.
+        one.context, other.context = one.context + 1, other.context + 1 + 2 * (earlier.ended_at is not None)
         if earlier.samples_until is not None and earlier.samples_until <= edge:
             continue
-        one.context, other.context = one.context + 1, other.context + 1
         if is_same_job(earlier, later):
             earlier.samples_until = edge + MINUTE
             earlier.shared_minutes += (edge,)

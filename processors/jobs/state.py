@@ -20,7 +20,7 @@ EARLIER_RUNS = 3
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS ledger_entries (
         cluster TEXT, job TEXT, at INTEGER, epoch INTEGER, scheduler TEXT, arrived_at REAL, due_at REAL,
-        queued_at INTEGER, entry BLOB, UNIQUE (cluster, job, at, epoch))""",
+        queued_at INTEGER, has_run INTEGER, entry BLOB, UNIQUE (cluster, job, at, epoch))""",
     "CREATE INDEX IF NOT EXISTS ledger_entries_due ON ledger_entries (due_at) WHERE due_at IS NOT NULL",
     """CREATE INDEX IF NOT EXISTS ledger_entries_queued ON ledger_entries (cluster, scheduler, queued_at, job, at)
         WHERE queued_at IS NOT NULL""",
@@ -73,7 +73,8 @@ class State:
 
     def entries(self, cluster: str, job: str, since: int) -> list[Entry]:
         """Those from this time on, after up to EARLIER_RUNS before it. A job that Slurm repeats has thousands."""
-        first = f"SELECT DISTINCT at FROM ledger_entries WHERE {_OF_JOB} AND at < ?3 ORDER BY at DESC LIMIT 1 OFFSET ?4"
+        earlier = f"SELECT DISTINCT at FROM ledger_entries WHERE {_OF_JOB} AND at < ?3 AND has_run"
+        first = f"{earlier} ORDER BY at DESC LIMIT 1 OFFSET ?4"
         query = f"SELECT entry FROM ledger_entries WHERE {_OF_JOB} AND at >= coalesce(({first}), -1) ORDER BY at, epoch"
         return [_unpack_entry(packed) for (packed,) in self._execute(query, (cluster, job, since, EARLIER_RUNS - 1))]
 
@@ -92,11 +93,11 @@ class State:
     def save_entries(self, entries: Sequence[Entry], now: float) -> list[bytes]:
         packed = [pack(entry) for entry in entries]
         self._execute_many(
-            """INSERT INTO ledger_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            """INSERT INTO ledger_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             arrived_at = excluded.arrived_at, due_at = excluded.due_at, queued_at = excluded.queued_at,
-            entry = excluded.entry""",
+            has_run = excluded.has_run, entry = excluded.entry""",
             [
-                (e.cluster, e.job, e.at, e.epoch, scheduler_of(e.job), now, e.due_at, e.queued_at, blob)
+                (e.cluster, e.job, e.at, e.epoch, scheduler_of(e.job), now, e.due_at, e.queued_at, e.has_run, blob)
                 for e, blob in zip(entries, packed, strict=True)
             ],
         )

@@ -23,6 +23,7 @@ from batchscope.runtime import telemetry
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue.slurm import TASK
+from batchscope.schemas.errors import UnknownFormat
 from batchscope.schemas.samples import SampleBatch, Series
 from batchscope.schemas.statistics import StatBatch, take
 from batchscope.schemas.stream import Folded, Record
@@ -62,6 +63,8 @@ class MinuteFold:
         by_family: dict[str, list[packing.Change]] = defaultdict(list)
         for packed in changes:
             change = msgspec.msgpack.decode(packed, type=packing.Change)
+            if change.family not in catalogue.FAMILIES:
+                raise UnknownFormat("the cells", f"{change.family!r} is not a family of metrics", "Upgrade batchscope.")
             by_family[change.family].append(change)
         for family, family_changes in by_family.items():
             entities = Entities(family, catalogue.FAMILIES[family].dimensions)

@@ -89,7 +89,9 @@ def test_both_forms_and_every_reader_agree_about_every_job(deploy, kafka, opense
         for job in jobs.values():
             asked = {"cluster": job["cluster"], "run": job.get("run"), "submitted": job.get("submitted_at")}
             report = of_folder.get(f"/api/v1/jobs/{job['job']}", params=plain(asked)).json()
-            assert plain(report["run" if job["scheduler"] == "slurm" else "job"]) == expected[job["id"]]
+            # A report also gives an HTCondor job the number of its only run.
+            reported = report["run"] if job["scheduler"] == "slurm" else report["job"] | {"run": None}
+            assert plain(reported) == expected[job["id"]]
 
     ledger = latest(site.records(topics.LEDGER))
     assert {id_: plain(job) for id_, job in ledger.items() if job.in_totals} == jobs

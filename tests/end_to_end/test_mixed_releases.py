@@ -95,7 +95,9 @@ def test_a_worker_waits_at_a_newer_message_and_hands_its_partition_to_a_newer_wo
     assert "a newer batchscope wrote it" in said.stderr
 
 
-def test_a_consumer_and_a_refill_wait_and_a_newer_consumer_takes_over(site, publisher, newer, graphite, minute):
+def test_a_refill_fails_and_a_consumer_waits_until_a_newer_consumer_takes_over(
+    site, publisher, newer, graphite, minute
+):
     for number, metric in enumerate(["task.rss_bytes", NEW_METRIC, "task.rss_bytes"]):
         publisher.send(row(minute + 60 * number, metric, 10 + number), 0)
     publisher.send(row(minute + 180, "task.rss_bytes", 13), 1)
@@ -103,8 +105,6 @@ def test_a_consumer_and_a_refill_wait_and_a_newer_consumer_takes_over(site, publ
     refill = site.start("refill", "graphite")
     refill.wait_for("pool-points.v1  empty")
     is_true(lambda: maxima(graphite, site, "task.rss_bytes", minute) == [10, 13])
-    assert refill.process.poll() is None
-    refill.process.terminate()
     assert refill.process.wait(30) == 1
     assert "partition 0, offset 1: a newer batchscope wrote it" in refill.log.splitlines()[-1]
 

@@ -119,5 +119,7 @@ def test_run_migrates_the_indices_that_the_release_wrote_and_they_answer_before(
         ]
 
     whole()
-    assert "all jobs are in the ledger, from 700 records" in site.run("run").stderr
+    # Its poorer record must not take the place of an old document that has yet to be read.
+    (site.folder / "late.txt").write_text(f"JobIDRaw|State|Submit\n99|RUNNING|{T0}\n")
+    assert "all jobs are in the ledger, from 700 records" in site.run("run", "late.txt").stderr
     eventually(whole, 5)

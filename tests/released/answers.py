@@ -26,9 +26,11 @@ def in_seconds(row):
 
 
 def expected_report(report, widened):
-    """Its prose may be reworded."""
+    """Its prose may be reworded. A held job with one epoch had a `seen_at` only in the list, and now has it here."""
+    gained = {"seen_at": Present()} if report["job"]["ended_at"] and report["job"]["status"] == "held" else {}
     return report | {
-        "job": widened(report["job"]),
+        "job": widened(report["job"]) | gained,
+        "run": report["run"] | gained,
         "runs": list(map(widened, report["runs"])),
         "notes": Present(),
         "advice": [freed(advice, "headline", "text") for advice in report["advice"]],

@@ -126,7 +126,8 @@ def _of_condor(records: list[Job]) -> Found:
         runs.append(structs.replace(job, run=max((job.starts or 1) - 1, (runs[-1].run or 0) + 1 if runs else 0)))
     if len(runs) < 2:
         # The job's own record says the most of its only run.
-        runs = [structs.replace(job, run=runs[0].run) if runs and job.source != "history" else job]
+        job = structs.replace(job, run=runs[0].run) if runs and job.source != "history" else job
+        runs = [job]
     return Found(job, runs, [])
 
 

@@ -259,3 +259,53 @@ def test_a_job_that_slurm_repeats_under_one_id_costs_the_same_for_each_run():
         sizes.append(sum(len(change) for _, change in ledger.changes[before:]))
     assert [(job.run, job.cpu_seconds) for job in ledger.jobs()] == [(number, 120) for number in range(200)]
     assert max(sizes[100:]) < 1.2 * max(sizes[:24])
+
+
+def test_runs_that_are_each_listed_with_and_without_a_submit_time_keep_their_numbers():
+    ledger = Ledger()
+    for at in range(T0, T0 + 6 * HOUR, HOUR):
+        for submitted in (at, None):
+            ledger.settle(slurm(at + 900, "requeued", submitted=submitted, start=at + 60, end=at + 600))
+    assert [job.run for job in ledger.jobs()] == list(range(6))
+
+
+def test_a_late_row_with_more_names_does_not_erase_a_forgotten_runs_amounts():
+    ledger, ended = Ledger(), {"start": T0, "end": T0 + 600, "accounted": True}
+    ledger.settle(slurm(T0 + 700, "completed", cpu_seconds=60, memory_bytes=GIB, **ended))
+    [full] = ledger.jobs()
+    for other in ({"cpu_seconds": 60}, {"memory_bytes": GIB, "name": "n", "account": "a", "partition": "p"}):
+        ledger.fold.expire(ledger.now + 1)
+        ledger.settle(slurm(T0 + DAY, "completed", **ended, **other))
+        assert ledger.jobs() == [full]
+
+
+def test_a_condor_job_that_stops_running_keeps_the_run_that_has_no_epoch_yet():
+    ad = JobAd(id="1.0@s", reported_at=0, status=2, submitted_at=T0, started_at=T0 + HOUR, request_cpus=2, classad="{}")
+    ledger = Ledger()
+    ledger.settle(history(0, T0, T0 + 600, "interrupted"), *facts.of_poll("c", [ad], T0 + 11 * HOUR))
+    ledger.settle(*poll(T0 + 12 * HOUR, {}))
+    job = ledger.jobs()[0]
+    assert (job.status, job.core_hours, job.ended_at, job.samples_from < T0 + 11 * HOUR) == ("unknown", 20, None, True)
+
+
+def test_a_waiting_job_that_has_left_was_last_seen_in_the_last_poll_that_had_it():
+    ledger = Ledger()
+    ledger.apply(*poll(T0 + 60, {"1.0@s": 1}), *poll(T0 + DAY, {"1.0@s": 1}), *poll(T0 + DAY + 60, {}))
+    assert [job.seen_at for job in ledger.jobs()] == [T0 + DAY]
+
+
+def test_two_ended_jobs_of_one_owner_are_two_jobs_even_without_their_ends():
+    ledger = Ledger()
+    for at in (T0, T0 + 11 * DAY):
+        ledger.settle(slurm(T0 + 12 * DAY, "completed", submitted=at, start=at, wall_seconds=90, accounted=True))
+    assert [(job.run, job.samples_until - job.samples_from) for job in ledger.jobs()] == [(0, 120), (0, 120)]
+
+
+@pytest.mark.parametrize(
+    "odd", [{"nodes": "n" + "[1]" * 1500}, {"nodes": "n[1-99999]," * 500}, {"run": 2**63 - 1}, {"cpus": 2.0**62}]
+)
+def test_odd_records_and_damaged_samples_do_not_stop_the_fold(odd):
+    ledger = Ledger()
+    ledger.settle(slurm(T0 + 700, "requeued", start=T0, end=T0 + 599, **odd), sampled(T0, 10, 2e306))
+    ledger.settle(slurm(T0 + 900, "running", submitted=T0 + 700, start=T0 + 800))
+    assert [(job.cpu_seconds, job.revision < 2**53) for job in ledger.jobs()] == [(None, True)] * 2

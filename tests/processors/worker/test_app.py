@@ -1,6 +1,7 @@
 """Real Faust workers on real Kafka."""
 
 import random
+import re
 import sys
 import time
 
@@ -50,8 +51,12 @@ def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
     first.wait_for(working_on(PARTITIONS))
     second = site.start("process")
     send(1)
-    first.wait_for(working_on(PARTITIONS // 2))
-    second.wait_for(working_on(PARTITIONS // 2))
+
+    def shared_evenly():
+        counts = [re.findall(r"Working on (\d+)", worker.log)[-1:] for worker in (first, second)]
+        assert sorted(int(count) for last in counts for count in last) == [PARTITIONS // 2, (PARTITIONS + 1) // 2]
+
+    eventually(shared_evenly)
     site.wait_until_read("process", topics.SAMPLES)
     send(2)
     first.kill()
