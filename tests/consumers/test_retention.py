@@ -8,10 +8,12 @@ import pytest
 from batchscope import embedded
 from batchscope.consumers.store import StoreSink
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.collections import condor, gpu, slurm
+from batchscope.schemas.collections import condor, gpu, ledger, slurm
 from batchscope.schemas.documents import Between, Document, MinuteSelection
 from batchscope.stores.elasticsearch import retention
 from batchscope.stores.sqlite.store import SqliteStore
+from tests.support.jobs import condor_job, queued_condor_job, slurm_job
+from tests.support.jobs import load as add_load
 from tests.support.minutes import Sample, batch_of
 from tests.support.stores import T0, batch, rest, search_store, sqlite_store
 
@@ -101,3 +103,16 @@ def test_a_minutes_state_lasts_as_long_as_its_results(tmp_path):
     with closing(sqlite3.connect(tmp_path / "batchscope.sqlite")) as database:
         [rollup] = SqliteStore(database).minutes(MinuteSelection("task.rss_bytes", ("cluster",), {}, (), Between()))
     assert rollup.statistic.count == 4
+
+
+def test_the_ledger_keeps_what_waits_or_runs_and_drops_the_rest_with_its_hours(store):
+    with days_ago(31):
+        slurm_job(store, "1")
+        slurm_job(store, "2", state="running")
+        condor_job(store, "3.0@s", run=0, status="held")
+        queued_condor_job(store, "4.0@s", status="held")
+        add_load(store, [("n1", 1, 1)], "1")
+    assert [hour.body["job"] for hour in store.find(ledger.HOURS, {})] == ["1"]
+    expire(store)
+    assert sorted(record.body["job"] for record in store.find(ledger.LEDGER, {})) == ["2", "4.0@s"]
+    assert list(store.find(ledger.HOURS, {})) == []
