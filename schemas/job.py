@@ -76,6 +76,32 @@ class Job(Struct, gc=False):
     samples_from: int | None = None
     samples_until: int | None = None
     shared_minutes: tuple[int, ...] = ()
+    qos: str | None = None
+    pending_reason: str | None = None
+    eligible_at: int | None = None
+    time_limit_seconds: float | None = None
+    failed_step: str | None = None
+    het_job: str | None = None
+    het_offset: int | None = None
+    sluid: str | None = None
+    node_count: int | None = None
+    asked_cpus: float | None = None
+    asked_memory_bytes: float | None = None
+    peak_memory_low_bytes: float | None = None
+    peak_memory_high_bytes: float | None = None
+    cpu_is_partial: bool = False
+    missing_columns: tuple[str, ...] = ()
+    gpus: float | None = None
+    memory_bytes: float | None = None
+    universe: str | None = None
+    dag: str | None = None
+    dag_node: str | None = None
+    first_started_at: int | None = None
+    gpu_seconds: float | None = None
+    gpu_efficiency: float | None = None
+    wasted_gpu_hours: float | None = None
+    eligible_wait_seconds: float | None = None
+    time_limit_used: float | None = None
 
     @property
     def key(self) -> str:
@@ -84,7 +110,7 @@ class Job(Struct, gc=False):
     @property
     def label(self) -> str:
         """The id that its owner knows it by."""
-        return self.array_id or self.job
+        return self.array_id or (self.job if self.het_offset is None else f"{self.het_job}+{self.het_offset}")
 
     @property
     def title(self) -> str:
@@ -149,6 +175,8 @@ def nodes_of(run: Job) -> list[str]:
 
 def node_count(run: Job) -> int:
     """Without spelling out the names."""
+    if run.node_count:
+        return run.node_count
     counts = (math.prod(sum(map(len, _ranges(part))) if part[0] == "[" else 1 for part in p) for p in _patterns(run))
     return 1 if run.slot else min(sum(counts), _MAX_NODES)
 

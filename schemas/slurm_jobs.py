@@ -35,6 +35,21 @@ class SlurmJob(Struct, kw_only=True):
     peak_memory_bytes: float | None = None
     exit_code: int | None = None
     exit_signal: int | None = None
+    qos: str | None = None
+    pending_reason: str | None = None
+    eligible_at: int | None = None
+    time_limit_seconds: float | None = None
+    failed_step: str | None = None
+    het_job: str | None = None
+    het_offset: int | None = None
+    sluid: str | None = None
+    node_count: int | None = None
+    asked_cpus: float | None = None
+    asked_memory_bytes: float | None = None
+    peak_memory_low_bytes: float | None = None
+    peak_memory_high_bytes: float | None = None
+    cpu_is_partial: bool = False
+    missing_columns: tuple[str, ...] = ()
 
 
 class SlurmJobBatch(Struct):

@@ -20,6 +20,12 @@ MAX_TEXT_LENGTH = 4000
 # A run's state holds several facts, and has to fit a message of the changelog.
 MAX_FACT_BYTES = 60_000
 
+_AS_SLURM_SAYS = (
+    *("qos", "pending_reason", "eligible_at", "time_limit_seconds", "failed_step", "het_job", "het_offset", "sluid"),
+    *("node_count", "asked_cpus", "asked_memory_bytes", "peak_memory_low_bytes", "peak_memory_high_bytes"),
+    *("cpu_is_partial", "missing_columns"),
+)
+
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -96,6 +102,9 @@ def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
         peak_memory_bytes=job.peak_memory_bytes,
         array_job=job.array_job,
         cores=job.cpus,
+        gpus=job.gpus,
+        memory_bytes=job.memory_bytes,
+        **{name: getattr(job, name) for name in _AS_SLURM_SAYS},
     )
     if job.array_job is not None and (tasks := job.array_tasks) is not None:
         fact.array_id = f"{job.array_job}_{tasks if tasks.isdecimal() else f'[{tasks}]'}"

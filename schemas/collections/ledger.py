@@ -14,7 +14,15 @@ _FIELDS: dict[str, FieldType] = {
     **dict.fromkeys(("revision", "elements", "starts", "hold_code"), "long"),
     **dict.fromkeys(("seen_at", "samples_from", "samples_until"), "date"),
     **dict.fromkeys(("cores", "badput_seconds"), "double"),
-    "in_totals": "boolean",
+    **dict.fromkeys(("in_totals", "cpu_is_partial"), "boolean"),
+    **dict.fromkeys(("qos", "pending_reason", "failed_step", "het_job", "sluid", "missing_columns"), "keyword"),
+    **dict.fromkeys(("universe", "dag", "dag_node"), "keyword"),
+    **dict.fromkeys(("het_offset", "node_count"), "long"),
+    **dict.fromkeys(("eligible_at", "first_started_at"), "date"),
+    **dict.fromkeys(("gpus", "memory_bytes", "asked_cpus", "asked_memory_bytes"), "double"),
+    **dict.fromkeys(("peak_memory_low_bytes", "peak_memory_high_bytes"), "double"),
+    **dict.fromkeys(("time_limit_seconds", "time_limit_used", "eligible_wait_seconds"), "double"),
+    **dict.fromkeys(("gpu_seconds", "gpu_efficiency", "wasted_gpu_hours"), "double"),
     # The rest are for searching, and are not part of the record.
     # Orders records that are otherwise equal, by their job's id as a number.
     "sort_id": "keyword",
