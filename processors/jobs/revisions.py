@@ -16,7 +16,7 @@ _FACT = 1 << 32
 _MOST_CONTEXT = 1000
 # What one listing of an ended run can have and another lack. Each of these counts one, and each amount far more.
 _SAID = attrgetter(
-    *("array_id", "name", "command", "user", "group", "account", "partition", "nodes", "slot", "exit_code"),
+    *("array_id", "name", "command", "group", "account", "partition", "nodes", "slot", "exit_code"),
     *("exit_signal", "started_at", "ended_at", "request_gpus"),
 )
 
@@ -39,9 +39,11 @@ def of(run: Run, samples: int) -> int:
     fields = 0
     if rank > 2:
         fields = len([value for value in _SAID(job) if value is not None])
-        fields += 15 * ((job.cpu_seconds is not None) + (job.peak_memory_bytes is not None))
+        # Without its owner and its cores a run is in nobody's total.
+        fields += 12 * ((job.user is not None) + (job.request_cpus is not None))
+        fields += 10 * ((job.cpu_seconds is not None) + (job.peak_memory_bytes is not None))
         # From the facts, since one that states no memory limit takes the limit out of the record.
-        fields += 8 * ((job.request_cpus is not None) + any(f.request_memory_bytes is not None for f in run.facts))
+        fields += 5 * any(fact.request_memory_bytes is not None for fact in run.facts)
     times = sum([2 * (fact.seen_at or fact.ended_at or 0) for fact in run.facts]) + (job.status == UNKNOWN)
     known = rank * _RANK + (fields + bool(samples)) * _FIELD
     return FIRST + known + (len(run.facts) + min(run.context, _MOST_CONTEXT)) * _FACT + times + samples
