@@ -11,10 +11,12 @@ from batchscope.schemas.collections import slurm
 from batchscope.schemas.collections.ledger import FOR_EVER, HOURS, LEDGER
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Document, Store
-from batchscope.schemas.job import Job, JobHour
+from batchscope.schemas.job import HOUR, Job, JobHour
 from batchscope.schemas.stream import Record
 
-_CONDOR_ID = re.compile(r"(\d+)\.(\d+)(@.*)", re.DOTALL)
+# Polls tell of a queued job at least once an hour. One that is not heard of for longer may have ended.
+QUEUED_UNSEEN_SECONDS = 2 * HOUR
+_NUMBERS = re.compile(r"\d+")
 
 
 class LedgerSink:
@@ -48,16 +50,34 @@ def _present(record: Job | JobHour) -> dict[str, Any]:
 
 def _body(job: Job) -> dict[str, Any]:
     body = _present(job)
-    body["sort_id"] = _sort_id(job)
-    body["open_until"] = FOR_EVER if job.is_queued else job.ended_at or job.seen_at or 0
-    if end := job.ended_at or (job.started_at and job.started_at + round(min(job.wall_seconds or 0, FOR_EVER))):
-        body["held_from"], body["held_until"] = min(job.started_at or end, end), end
+    body["sort_id"], body["listed"], body["queued"] = _sort_id(job), job.is_listed, job.is_queued
+    start, end = _held(job)
+    if end:
+        body["held_from"], body["held_until"] = start, end
+    if not job.is_queued:
+        body["open_until"] = job.ended_at or job.seen_at or end
+    elif job.scheduler == "htcondor" and job.status != "running":
+        body["open_until"] = FOR_EVER
+    else:
+        body["open_until"] = max(job.seen_at or 0, end) + QUEUED_UNSEEN_SECONDS
     return body
 
 
+def _held(job: Job) -> tuple[int, int]:
+    """When it first started, and when it last held anything. Saved output may have only the elapsed time."""
+    wall = round(min(job.wall_seconds or 0, FOR_EVER))
+    start = job.first_started_at or job.started_at
+    if job.ended_at:
+        return min(start or max(job.ended_at - wall, 0), job.ended_at), job.ended_at
+    if start is None and not (wall and job.submitted_at):
+        return 0, 0
+    start = start or job.submitted_at or 0
+    # An HTCondor job that has started again has also waited in between.
+    return start, max(start + wall, (job.seen_at or 0) if job.first_started_at else 0)
+
+
 def _sort_id(job: Job) -> str:
-    """A number is led by its length, so that 999 comes before 1000."""
-    condor = _CONDOR_ID.fullmatch(job.job)
-    numbers, rest = (condor.groups()[:2], condor[3]) if condor else ((job.job,), "")
-    natural = ".".join([f"{len(number):02}{number}" for number in numbers])
-    return f"{natural}{rest} {job.cluster} {job.id.removeprefix(f'{job.cluster}/{job.job}')}"
+    """By the id that its owner knows. A number is led by its length, so that 999 comes before 1000."""
+    label, at, schedd = job.label.partition("@")
+    natural = ".".join([f"{len(number):02}{number}" for number in _NUMBERS.findall(label[:100])[:2]])
+    return f"{natural}{at}{schedd} {job.id}"

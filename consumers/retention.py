@@ -21,7 +21,7 @@ def expiry(retention_days: float) -> Expiry:
     jobs: list[tuple[Collection, Where | None]] = [
         *((collection, None) for collection in (condor.HISTORY, condor.RUNS, ledger.HOURS)),
         (slurm.JOBS, {"status": list(UNFINISHED)}),
-        (ledger.LEDGER, {"open_until": ledger.FOR_EVER}),
+        (ledger.LEDGER, {"queued": True}),
     ]
     # A workload's rows go with the workload, when it is removed.
     return Expiry(time.time() - retention_days * 86400, kept_family=GPU.name, jobs=jobs)

@@ -16,6 +16,8 @@ SCHEDULERS = {"htcondor": "HTCondor", "slurm": "Slurm"}
 UNKNOWN = "unknown"
 # How a Slurm run ends when its job goes back into the queue.
 REQUEUED = ("requeued", "preempted", "node_fail")
+# The `universe` of an HTCondor job that only mirrors the job which the job router made of it.
+ROUTED = "routed"
 _MAX_NODES = 100_000
 _PART = re.compile(r"\[\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*\]|[^,\[]+|,")
 
@@ -115,6 +117,16 @@ class Job(Struct, gc=False):
     @property
     def title(self) -> str:
         return self.name or (self.command or "").rpartition("/")[2]
+
+    @property
+    def memory_limit(self) -> float | None:
+        """What it was given or, where that is not known, what it asked for."""
+        return self.memory_bytes or self.request_memory_bytes
+
+    @property
+    def is_listed(self) -> bool:
+        """Its owner looks for the mirror of a routed job, although only the job that it mirrors counts in totals."""
+        return self.in_totals or (self.universe == ROUTED and self.run is None)
 
     @property
     def is_queued(self) -> bool:

@@ -29,7 +29,7 @@ def print_list(jobs: Sequence[Job]) -> None:
             **({"cluster": job.cluster} if has_clusters else {}),
             "user": job.user,
             "name": _clipped(job.title, _LONGEST_NAME),
-            "status": job.status,
+            "status": _clipped(job_views.state(job), _LONGEST_NAME + 10),
             "submitted (UTC)": moment(job.submitted_at) if job.submitted_at else None,
             **_figures(job),
         }
@@ -48,7 +48,7 @@ def print_report(report: Report) -> None:
     if report.runs:
         _print_runs(report)
     if uses := job_views.uses(report.run):
-        _heading(f"Use in run {report.run.run}" if report.runs else "Use")
+        _heading(f"Use in run {report.run.run}" if report.runs and report.run.run is not None else "Use")
         for name, share, words, tone in uses:
             meter = "" if share is None else f"{_toned(_meter(share), tone)} {share:>4.0%}  "
             typer.echo(f"  {name:<{_LABEL_WIDTH}}{meter}{words}")
@@ -65,8 +65,8 @@ def print_report(report: Report) -> None:
 
 def _figures(job: Job) -> dict[str, str | None]:
     return {
-        "ran for": length(job.wall_seconds) if job.started_at and job.wall_seconds is not None else None,
-        "cores": None if job.request_cpus is None else f"{job.request_cpus:g}",
+        "ran for": job_views.ran_for(job),
+        "cores": None if job.cores is None else f"{job.cores:g}",
         "cpu": None if job.cpu_efficiency is None else f"{job.cpu_efficiency:.0%}",
         "memory": None if job.memory_efficiency is None else f"{job.memory_efficiency:.0%}",
         "wasted core-h": None if job.wasted_core_hours is None else f"{job.wasted_core_hours:,.2f}",

@@ -24,7 +24,8 @@ InCluster = Annotated[str | None, Option(metavar="NAME", help="Look in this clus
 _CSV_COLUMNS = (
     "cluster scheduler job array_id run user name command status submitted_at started_at ended_at wall_seconds "
     "request_cpus request_gpus request_memory_bytes cpu_seconds peak_memory_bytes cpu_efficiency memory_efficiency "
-    "core_hours wasted_core_hours"
+    "core_hours wasted_core_hours account partition qos pending_reason eligible_wait_seconds time_limit_seconds "
+    "time_limit_used failed_step cores gpus memory_bytes gpu_hours gpu_efficiency wasted_gpu_hours"
 )
 
 
@@ -99,7 +100,7 @@ def jobs(
 
 
 def job(
-    job_id: Annotated[str, Argument(metavar="ID", help="Such as 102, 103_0, 2.0 or 2.0@schedd.")],
+    job_id: Annotated[str, Argument(metavar="ID", help="Such as 102, 103_0, 125+1, 2.0 or 2.0@schedd.")],
     cluster: InCluster = None,
     run: Annotated[int | None, Option(metavar="N", help="Which run, from 0.  [default: the latest]")] = None,
     submitted: Annotated[

@@ -26,6 +26,7 @@ class Cut(Struct, array_like=True):
     peak_memory_bytes: float | None = None
     node_peak_memory_bytes: float | None = None
     gpus: float | None = None
+    gpu_minutes: int = 0
 
 
 class Hour(Struct, array_like=True):
@@ -65,6 +66,7 @@ def cut(minutes: Sequence[NodeMinute], start: int, end: int) -> Cut:
         peak_memory_bytes=_finite(max(by_minute.values(), default=math.inf)),
         node_peak_memory_bytes=max((amount for _, _, amount in held), default=None),
         gpus=_mean_of_minutes(gpus),
+        gpu_minutes=len({minute for minute, _ in gpus}),
     )
 
 
@@ -100,35 +102,59 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def span_of(job: Job, *, latest_run: bool) -> tuple[int, float]:
-    """The minutes whose samples the record may use: all of them, or those since its `started_at`."""
-    if job.samples_from is None:
+def span_of(job: Job) -> tuple[int, float]:
+    """The minutes whose samples the record may use."""
+    if (start := job.samples_from) is None:
         return 0, 0
-    start = max(job.samples_from, (job.started_at or 0) // MINUTE * MINUTE if latest_run else 0)
     end = math.inf if job.samples_until is None else job.samples_until
     return start + MINUTE * (start in job.shared_minutes), end - MINUTE * (end - MINUTE in job.shared_minutes)
 
 
 def add_usage(job: Job, cuts: Sequence[Cut]) -> None:
-    """The record of a run that has ended holds, and samples only fill its gaps. That of one that has not lags."""
+    """Samples fill the gaps in the scheduler's record, and replace what it is known to count too low."""
     last = max((each.last_memory_minute for each in cuts if each.last_memory_minute is not None), default=None)
-    if job.started_at and job.ended_at is None and job.status == "running" and last is not None:
-        job.wall_seconds = float(max(job.wall_seconds or 0, last - job.started_at))
+    if job.wall_seconds is not None and job.seen_at and job.status == "running" and last is not None:
+        job.wall_seconds += max(last - job.seen_at, 0)
     cpu = [each.cpu_seconds for each in cuts if each.cpu_seconds is not None]
-    peaks = [each.peak_memory_bytes for each in cuts if each.peak_memory_bytes is not None]
     minutes = sum(each.cpu_minutes for each in cuts)
     if not minutes or figures.shortfall(job, minutes, max(each.nodes for each in cuts), sum(cpu)):
         return
-    # Rounded, since the order in which samples were added must not show.
-    measured = {
-        "cpu_seconds": _finite(round(sum(cpu), 6)) if cpu else None,
-        "peak_memory_bytes": max(peaks, default=None),
-    }
-    for name, value in measured.items():
-        recorded = getattr(job, name)
-        if value is not None and (recorded is None or (job.ended_at is None and value > recorded)):
-            setattr(job, name, value)
-            job.from_samples += (name,)
+    wall = job.wall_seconds or 0
+    # Minutes without samples were not idle, so they count as the mean of the others.
+    if cpu and (measured := _tidy(sum(cpu) * max(wall / (minutes * MINUTE), 1))) is not None:
+        _add_cpu(job, measured, sum(cpu))
+    if peaks := [each.peak_memory_bytes for each in cuts if each.peak_memory_bytes is not None]:
+        _add_peak(job, max(peaks))
+    gpu_minutes = sum(each.gpu_minutes for each in cuts if each.gpus is not None)
+    if job.gpus and gpu_minutes and gpu_minutes * MINUTE >= figures.COVERAGE * wall:
+        mean = sum((each.gpus or 0) * each.gpu_minutes for each in cuts) / gpu_minutes
+        if (busy := _tidy(mean * wall)) is not None:
+            job.gpu_seconds = busy
+            job.from_samples += ("gpu_seconds",)
+
+
+def _add_cpu(job: Job, measured: float, seen: float) -> None:
+    """`seen` is the part of `measured` that samples hold. They can miss CPU time, and cannot invent it."""
+    recorded = job.cpu_seconds
+    is_far_more = recorded is not None and seen - recorded > max((1 - figures.COVERAGE) * seen, MINUTE)
+    if recorded is None or is_far_more or (measured > recorded and (job.cpu_is_partial or job.ended_at is None)):
+        job.cpu_seconds = measured
+        job.from_samples += ("cpu_seconds",)
+    job.cpu_is_partial = False
+
+
+def _add_peak(job: Job, measured: float) -> None:
+    recorded = job.peak_memory_bytes
+    if recorded is None or (job.ended_at is None and measured > recorded):
+        job.peak_memory_bytes = measured
+        job.from_samples += ("peak_memory_bytes",)
+    elif measured > (job.peak_memory_high_bytes or recorded):
+        job.peak_memory_high_bytes = measured
+
+
+def _tidy(value: float) -> float | None:
+    """Rounded, since the order in which samples were added must not show."""
+    return _finite(round(value, 6))
 
 
 def published(hour: Hour, record: str, measured: Cut | None) -> JobHour:

@@ -81,26 +81,47 @@ def merged(facts: list[Fact], missed_at: int) -> Job:
     for other in others:
         values = tuple([b if a is None else a for a, b in zip(values, structs.astuple(other), strict=True)])
     job = Job(*values)
+    if others:
+        _keep_together(job, [best, *others])
     if job.scheduler == "slurm":
-        _complete_slurm(job, facts)
+        _complete_slurm(job, [best, *others])
     elif job.status == "running" and job.started_at and job.seen_at:
-        job.wall_seconds = float(max(job.seen_at - job.started_at, 0))
+        # The fact has the time of the runs that have ended.
+        job.wall_seconds = (job.wall_seconds or 0.0) + max(job.seen_at - job.started_at, 0)
     if not has_ended(job) and missed_at > (job.seen_at or 0):
         job.status = UNKNOWN
     return job
 
 
-def _complete_slurm(job: Job, facts: list[Fact]) -> None:
-    job.seen_at = seen_at = max([fact.seen_at or 0 for fact in facts])
+def _keep_together(job: Job, ranked: list[Fact]) -> None:
+    """What qualifies a figure comes from the fact that gave the figure."""
+    if fact := next((fact for fact in ranked if fact.cpu_seconds is not None), None):
+        job.cpu_is_partial = fact.cpu_is_partial
+    if fact := next((fact for fact in ranked if fact.peak_memory_bytes is not None), None):
+        job.peak_memory_low_bytes, job.peak_memory_high_bytes = fact.peak_memory_low_bytes, fact.peak_memory_high_bytes
+    job.pending_reason = ranked[0].pending_reason
+
+
+def _complete_slurm(job: Job, ranked: list[Fact]) -> None:
+    job.seen_at = seen_at = max([fact.seen_at or 0 for fact in ranked])
     # sacct's text shows a request of 0 as all the nodes' memory.
-    if not job.request_memory_bytes or (job.source == "accounting" and 0 in [f.request_memory_bytes for f in facts]):
-        job.request_memory_bytes = None
+    if not job.request_memory_bytes or (job.source == "accounting" and 0 in [f.request_memory_bytes for f in ranked]):
+        job.request_memory_bytes = job.memory_bytes = job.asked_memory_bytes = None
     if job.status == "pending":
-        job.started_at = job.nodes = None
-    if job.wall_seconds is None and job.started_at:
-        job.wall_seconds = float(max((job.ended_at or seen_at) - job.started_at, 0))
-    if job.status in REQUEUED:
-        job.badput_seconds = job.wall_seconds
+        job.started_at = job.nodes = job.wall_seconds = None
+    else:
+        job.wall_seconds = _slurm_wall_seconds(job, ranked, seen_at)
+    if job.wall_seconds is not None and has_ended(job):
+        job.badput_seconds = job.wall_seconds if job.status in REQUEUED else 0.0
+
+
+def _slurm_wall_seconds(job: Job, ranked: list[Fact], seen_at: int) -> float | None:
+    """Slurm's own count leaves out suspensions, so it is preferred to the dates."""
+    is_over = has_ended(job)
+    for fact in ranked:
+        if fact.wall_seconds is not None and has_ended(fact) == is_over:
+            return fact.wall_seconds + (seen_at - (fact.seen_at or seen_at) if job.status == "running" else 0)
+    return float(max((job.ended_at or seen_at) - job.started_at, 0)) if job.started_at else None
 
 
 def _shape(fact: Fact) -> tuple[object, ...]:
@@ -108,9 +129,11 @@ def _shape(fact: Fact) -> tuple[object, ...]:
     return fact.source, has_ended(fact), fact.started_at, fact.request_memory_bytes == 0, known
 
 
-def _order(fact: Fact) -> tuple[bool, bool, int, bool, bytes]:
-    """A finished run before an unfinished one, then sacct before squeue, then the newer."""
+def _order(fact: Fact) -> tuple[bool, bool, int, bool, int, bytes]:
+    """A finished run before an unfinished one, then sacct before squeue, then the newer, then the fuller."""
     ended = has_ended(fact)
     at = fact.seen_at or fact.ended_at or 0
+    known = -structs.astuple(fact).count(None)
     # The bytes settle a tie the same way in every process.
-    return ended, ended and fact.source != "queue", at, fact.started_at is not None, msgspec.msgpack.encode(fact)
+    packed = msgspec.msgpack.encode(fact)
+    return ended, ended and fact.source != "queue", at, fact.started_at is not None, known, packed

@@ -11,12 +11,10 @@ from batchscope.processors.jobs import figures, hours, released, revisions, runs
 from batchscope.processors.jobs.hours import Cut, Hour
 from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry
 from batchscope.processors.jobs.state import pack
-from batchscope.schemas.job import HOUR, Job
+from batchscope.schemas.job import HOUR
 from batchscope.schemas.job_facts import NodeMinute
 from batchscope.schemas.stream import Record
 
-# Added to a record's id, for the cuts of an HTCondor job's latest run where they differ from the whole job's.
-_LATEST_RUN = " latest"
 # An hour's revision leaves room for it to be cut anew this often, so that more samples always give a higher one.
 _CUTS = 256
 
@@ -50,8 +48,7 @@ def publish(
             own = [hour for hour, _ in all_hours[_overlapping(all_hours, job.samples_from, end)]]
         revision = revisions.of(run, sum([hour.samples for hour in own]) if own else 0)
         if own:
-            key = job.id + _LATEST_RUN if _has_earlier_runs(job) else job.id
-            hours.add_usage(job, [hour.cuts[key] for hour in own if key in hour.cuts])
+            hours.add_usage(job, [hour.cuts[job.id] for hour in own if job.id in hour.cuts])
         for name, value in figures.derived(job).items():
             setattr(job, name, value)
 
@@ -74,10 +71,6 @@ def _overlapping(all_hours: Sequence[tuple[Hour, bool]], start: int, end: float)
     return slice(*(bisect_left(all_hours, edge, key=lambda each: each[0].hour) for edge in (start - HOUR + 1, end)))
 
 
-def _has_earlier_runs(job: Job) -> bool:
-    return hours.span_of(job, latest_run=True) != hours.span_of(job, latest_run=False)
-
-
 def _cut_hours(
     derived: Sequence[runs.Run],
     all_hours: Sequence[tuple[Hour, bool]],
@@ -85,10 +78,7 @@ def _cut_hours(
     again: Container[str],
     outcome: Outcome,
 ) -> None:
-    spans: dict[str, tuple[int, float]] = {}
-    for job in (run.job for run in derived):
-        spans[job.id] = hours.span_of(job, latest_run=False)
-        spans[job.id + _LATEST_RUN] = hours.span_of(job, latest_run=True) if _has_earlier_runs(job) else (0, 0)
+    spans = {run.job.id: hours.span_of(run.job) for run in derived}
     # An HTCondor job's hours are published for the whole job, and not for each run as well.
     counted = {run.job.id for run in derived if run.entry.epoch == NO_EPOCH and run.entry.at != ONLY_SAMPLES}
 

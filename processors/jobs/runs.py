@@ -8,7 +8,7 @@ from msgspec import structs
 
 from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry, merged
 from batchscope.schemas.ads import MAX_TIME
-from batchscope.schemas.job import UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
+from batchscope.schemas.job import ROUTED, UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
 from batchscope.schemas.job_facts import Fact
 from batchscope.schemas.statistics import MINUTE
 
@@ -106,15 +106,14 @@ def _of_condor(entries: Sequence[Entry]) -> list[Run]:
     _share_out_time(jobs)
     for job in (run.job for run in jobs):
         # The queue gives the latest start, and the samples of the runs before it are the job's too.
-        if job.queue_wait_seconds is not None and job.samples_from == _minute(job.started_at or 0):
-            job.samples_from = min(
-                job.samples_from or 0, _minute((job.submitted_at or 0) + int(job.queue_wait_seconds))
-            )
+        if job.first_started_at and job.samples_from == _minute(job.started_at or 0):
+            job.samples_from = min(job.samples_from or 0, _minute(job.first_started_at))
+        job.in_totals = job.universe != ROUTED
     return runs
 
 
 def _over_epochs(job: Job, epochs: list[Job]) -> Job:
-    """The queue's record of a job that is held, or waits again, does not say what its runs used."""
+    """For a job that has no record in the history. Its epochs can be newer than the queue's record, or be too few."""
 
     def known(name: str) -> list[float]:
         return [value for epoch in epochs if (value := getattr(epoch, name)) is not None]
@@ -122,10 +121,16 @@ def _over_epochs(job: Job, epochs: list[Job]) -> Job:
     whole = structs.replace(epochs[-1], run=None, started_at=epochs[0].started_at)
     whole.status, whole.source, whole.seen_at = job.status, job.source, job.seen_at
     whole.hold_code, whole.hold_reason = job.hold_code, job.hold_reason
-    whole.queue_wait_seconds = job.queue_wait_seconds
+    whole.queue_wait_seconds, whole.pending_reason = job.queue_wait_seconds, job.pending_reason
     whole.peak_memory_bytes = max(known("peak_memory_bytes"), default=None)
-    for name in ("wall_seconds", "cpu_seconds", "badput_seconds"):
-        setattr(whole, name, sum(values) if (values := known(name)) else None)
+    has_more = job.source == "queue" and (job.wall_seconds or 0) > sum(known("wall_seconds")) + MINUTE
+    for name in ("wall_seconds", "cpu_seconds", "gpu_seconds", "badput_seconds"):
+        is_whole = len(values := known(name)) == len(epochs)
+        setattr(whole, name, getattr(job, name) if has_more else sum(values) if is_whole else None)
+    if has_more:
+        whole.started_at = min(filter(None, (whole.started_at, job.first_started_at, job.started_at)), default=None)
+    whole.cpu_is_partial = job.cpu_is_partial if has_more else any(epoch.cpu_is_partial for epoch in epochs)
+    whole.first_started_at = None
     return whole
 
 

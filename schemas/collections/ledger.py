@@ -3,7 +3,7 @@
 from batchscope.schemas.collections import jobs
 from batchscope.schemas.documents import Collection, FieldType, Spread
 
-# The `open_until` of a job that waits or runs.
+# The `open_until` of an HTCondor job that waits, since its record is not renewed while nothing changes.
 FOR_EVER = 2**33
 
 _FIELDS: dict[str, FieldType] = {
@@ -26,7 +26,9 @@ _FIELDS: dict[str, FieldType] = {
     # The rest are for searching, and are not part of the record.
     # Orders records that are otherwise equal, by their job's id as a number.
     "sort_id": "keyword",
-    # When it ended or, if that is not known, when it was last seen.
+    # Whether lists show it, and whether it waited or ran when it was last seen.
+    **dict.fromkeys(("listed", "queued"), "boolean"),
+    # When it ended or, if that is not known, the last time at which it can be taken to have been in the queue.
     "open_until": "long",
     # The time over which its hours are spread.
     "held_from": "long",
@@ -37,7 +39,7 @@ LEDGER = Collection(
     _FIELDS,
     indexes=(
         ("job",),
-        ("array_job",),
+        *(("array_job",), ("het_job",), ("sluid",), ("dag",)),
         ("-submitted_at", "sort_id"),
         ("-wasted_core_hours", "sort_id"),
         ("user", "-submitted_at", "sort_id"),
@@ -46,7 +48,7 @@ LEDGER = Collection(
         ("open_until", "in_totals"),
         ("held_until", "held_from"),
     ),
-    columns=("cluster", "scheduler", "group", "account", "partition"),
+    columns=("listed", "queued", "cluster", "scheduler", "group", "account", "partition"),
     spread=Spread("held_from", "held_until", ("core_hours", "gpu_hours", "badput_core_hours", "wasted_core_hours")),
 )
 HOURS = Collection(

@@ -12,7 +12,8 @@ from batchscope.query.jobs.report import report
 from batchscope.query.statistics import query
 from batchscope.query.viewer import ADMIN
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.collections import condor, slurm
+from batchscope.schemas.collections import condor
+from batchscope.schemas.collections.ledger import LEDGER
 from batchscope.stores.opening import open_store
 from tests.support.processes import batchscope
 
@@ -40,8 +41,8 @@ def test_charts_have_no_gaps(store, metric):
 
 def test_samples_add_up_to_what_the_schedulers_recorded(store):
     recorded = {}
-    for run in bodies(store, slurm.JOBS) + bodies(store, condor.HISTORY):
-        if "cpu_seconds" in run:
+    for run in bodies(store, LEDGER, in_totals=True, source=["accounting", "history"]):
+        if "cpu_seconds" in run and "cpu_seconds" not in run.get("from_samples", ()):
             recorded[run["job"]] = recorded.get(run["job"], 0) + run["cpu_seconds"]
     sampled = dict.fromkeys(recorded, 0)
     for row in query(store, "task.cpu_seconds", by=["job"], period=86400):
@@ -64,7 +65,7 @@ def test_claimed_slots_match_running_jobs_except_while_one_schedd_is_down(store)
 def test_jobs_are_held_killed_and_requeued(store):
     assert {job["hold_code"] for job in bodies(store, condor.JOBS, status="held")} == {1, 6, 13, 34}
     assert ["memory limit" in job["hold_reason"] for job in bodies(store, condor.HISTORY, status="removed")] == [True]
-    states = {job["status"] for job in bodies(store, slurm.JOBS)}
+    states = {job["status"] for job in bodies(store, LEDGER, scheduler="slurm")}
     assert states == {"pending", "running", "completed", "failed", "out_of_memory", "requeued"}
 
 

@@ -1,7 +1,6 @@
 """Turns filters on what only the ledger knows into the jobs whose rows are wanted."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +15,6 @@ Filters = Mapping[str, list[str]]
 
 FACTS = ("user", "account", "partition")
 IDS_AT_ONCE = 20_000
-_ARRAY_ELEMENT = re.compile(r"\d+_\d+")
 _FIELDS = ("id", "array_id", "samples_from", "samples_until")
 
 
@@ -42,15 +40,15 @@ def resolve(store: Store, family: Family, filters: Filters, span: Between, *, ti
     where = {name: values for name, values in filters.items() if name not in facts}
     if not all(filters.values()):
         return None
-    typed = where.pop("job", []) if facts or any(map(_ARRAY_ELEMENT.fullmatch, where.get("job", ()))) else []
+    typed = where.pop("job", []) if facts or any(map(ids.is_alias, where.get("job", ()))) else []
     if not (facts or typed):
         if "job" in where:
             where["job"] = [_sampled_id(store, family, job, where) for job in where["job"]]
         return Selected(where)
 
     jobs = ledger.of(store)
-    # Without facts, only an array's elements need their records.
-    plain = [] if facts else [job for job in typed if not _ARRAY_ELEMENT.fullmatch(job)]
+    # Without facts, only ids such as 103_0 need their records.
+    plain = [] if facts else [job for job in typed if not ids.is_alias(job)]
     records = recorded(jobs, facts, where.get("cluster"), [job for job in typed if job not in plain], span)
     reused = {(job.cluster, job.job) for job in records} if timed else _reused(jobs, records)
     spans = [JobSpan(job.cluster, job.job) for job in records if (job.cluster, job.job) not in reused]

@@ -5,7 +5,10 @@ from typing import Any, cast
 
 from batchscope.schemas.documents import Between, Where
 
-_ID = re.compile(r"\d+(_\d+|_\[.+\]|\.\d+(@.+)?)?")
+# Slurm 26.05's id of a run: "s", then 64 bits in Crockford's base 32.
+_SLUID = re.compile(r"s[0-9A-F][0-9A-HJKMNP-TV-Z]{12}")
+_PART = re.compile(r"(\d+)\+(\d{1,9})")
+_ID = re.compile(rf"\d+(_\d+|_\[.+\]|\+\d+|\.\d+(@.+)?)?|{_SLUID.pattern}")
 
 
 def is_id(text: str) -> bool:
@@ -17,8 +20,22 @@ def is_bare(typed: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+", typed))
 
 
+def is_alias(typed: str) -> bool:
+    """Whether only the ledger can say which plain id it stands for."""
+    return bool(re.fullmatch(r"\d+_\d+", typed) or _PART.fullmatch(typed) or _SLUID.fullmatch(typed))
+
+
+def as_numbers(job: str) -> list[tuple[int, str]]:
+    """A key that sorts 999 before 1000."""
+    return [(len(part), part) for part in re.split(r"(\d+)", job)]
+
+
 def exactly(typed: str) -> Where:
-    """Selects the records of `102`, `103_0`, `2.0` or `2.0@schedd`."""
+    """Selects the records of `102`, `103_0`, `125+1`, a SLUID, `2.0` or `2.0@schedd`."""
+    if part := _PART.fullmatch(typed):
+        return {"het_job": part[1], "het_offset": int(part[2])}
+    if _SLUID.fullmatch(typed):
+        return {"sluid": typed}
     if is_bare(typed):
         return {"job": _starting(f"{typed}@")}
     if element := re.match(r"(\d+)_", typed):
@@ -27,8 +44,8 @@ def exactly(typed: str) -> Where:
 
 
 def with_members(typed: str) -> list[Where]:
-    """A plain number also stands for the elements of that array, and the jobs of that HTCondor cluster."""
-    members: list[Where] = [{"array_job": typed}, {"job": _starting(f"{typed}.")}]
+    """A plain number also stands for the members of that array, heterogeneous job or HTCondor cluster."""
+    members: list[Where] = [{"array_job": typed}, {"het_job": typed}, {"job": _starting(f"{typed}.")}]
     return [exactly(typed), *(members if typed.isdecimal() else ())]
 
 

@@ -88,7 +88,8 @@ def sampled_ids(store: Store, viewer: Viewer) -> list[str]:
     """Jobs with samples, for a store that has no scheduler's records."""
     if not access.sees_jobs_without_record(viewer):
         return []
-    return sorted({job.job for job in ledger.records(ledger.of(store), {"status": UNKNOWN, "source": "samples"}, ())})
+    found = {job.job for job in ledger.records(ledger.of(store), {"status": UNKNOWN, "source": "samples"}, ())}
+    return sorted(found, key=ids.as_numbers)
 
 
 def _where(viewer: Viewer, wanted: JobFilter) -> Where:
@@ -99,7 +100,7 @@ def _where(viewer: Viewer, wanted: JobFilter) -> Where:
         "open_until": None if wanted.since is None else Between(wanted.since),
         "submitted_at": None if wanted.until is None else Between(end=wanted.until),
     }
-    return {"in_totals": True, **access.jobs(viewer, wanted.user), **{name: v for name, v in given.items() if v}}
+    return {"listed": True, **access.jobs(viewer, wanted.user), **{name: v for name, v in given.items() if v}}
 
 
 def _in_order(

@@ -8,19 +8,25 @@ from msgspec import Struct
 from batchscope.processors.jobs.figures import shortfall
 from batchscope.query import access
 from batchscope.query.gpu import workloads
-from batchscope.query.jobs import advice
+from batchscope.query.jobs import advice, reasons
 from batchscope.query.jobs import runs as job_runs
 from batchscope.query.jobs import samples as job_samples
-from batchscope.query.jobs.advice import SHORTEST_SECONDS, Advice, Evidence
+from batchscope.query.jobs.advice import SHORTEST_SECONDS, Advice, Evidence, memory
+from batchscope.query.jobs.advice.gpu import profile_covers
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.query.jobs.samples import GpuProfile, Kernels, Minutes, Samples, Task, Window
 from batchscope.query.times import iso
+from batchscope.query.units import human
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Between, Store
-from batchscope.schemas.job import SCHEDULERS, Job, nodes_of
+from batchscope.schemas.job import ROUTED, SCHEDULERS, Job, nodes_of
 from batchscope.schemas.statistics import MINUTE
 
 __all__ = ["Report", "SeveralJobs", "Track", "UnknownJob", "report"]
+
+_MEASURED = {"cpu_seconds": "CPU time", "peak_memory_bytes": "peak memory", "gpu_seconds": "GPU use"}
+_LAGS = "HTCondor updates a running job's CPU time only now and then, so its CPU use is not known without samples."
+_LOSES = "Slurm may have lost some of its CPU time, as it does when a step is killed, so it is not judged by that."
 
 
 class Track(Struct):
@@ -53,6 +59,10 @@ class Report(Struct, kw_only=True):
     advice: list[Advice]
     # What is missing, and what follows from that.
     notes: list[str]
+    # Why the job waits, or why the run ended as it did.
+    why: str | None = None
+    # All the parts of a heterogeneous job.
+    parts: list[Job] = []
 
 
 def report(
@@ -90,11 +100,14 @@ def report(
 
     gap = _gap(shown, samples)
     from_samples = list(shown.from_samples)
-    node_count = 1 if shown.scheduler == "htcondor" else len(nodes) or None
+    node_count = shown.node_count or (1 if shown.scheduler == "htcondor" else len(nodes) or None)
     is_withheld = len(versions) < len(all_versions)
     whole_kernels = None if is_withheld else kernels
     evidence = Evidence(shown, found.job, runs, node_count, None if gap else samples, whole_kernels)
-    notes = [*_record_notes(found, shown, from_samples), *([gap] if gap and _has_run(shown) else [])]
+    advised = advice.advise(evidence)
+    notes = [*_record_notes(found, shown), *([gap] if gap and _has_run(shown) else [])]
+    if memory.may_be_cache(shown) and not any(each.kind == "memory_exhausted" for each in advised):
+        notes.append("Its peak is near its limit, but a peak can include the page cache, and it did complete.")
     if samples.memory and not samples.tasks:
         notes.append("It has too many tasks and minutes to go through one by one, so only its totals are shown.")
     if window.is_cut and tracks:
@@ -114,8 +127,10 @@ def report(
         tracks=tracks,
         tasks=samples.tasks,
         gpu_profiles=[job_samples.gpu_profile(store, version) for version in versions],
-        advice=advice.advise(evidence),
+        advice=advised,
         notes=notes,
+        why=reasons.why(found.job if found.job.pending_reason and run is None else shown),
+        parts=job_runs.parts(store, viewer, shown),
     )
 
 
@@ -126,10 +141,10 @@ def _workloads(store: Store, run: Job, window: Window) -> list[workloads.Version
 
 
 def _own_tracks(run: Job, samples: Samples, kernels: Kernels) -> Iterator[Track]:
-    gpus = run.request_gpus or None
+    gpus = run.gpus or None
     tracks = (
-        Track("cpu", "CPU", "cores", samples.cores, run.request_cpus),
-        Track("memory", "Memory", "bytes", samples.memory, run.request_memory_bytes),
+        Track("cpu", "CPU", "cores", samples.cores, run.cores),
+        Track("memory", "Memory", "bytes", samples.memory, run.memory_limit),
         Track("read", "Read", "bytes per second", samples.read),
         Track("write", "Written", "bytes per second", samples.written),
         Track("gpu", "GPU use", "GPUs", _divided(samples.gpu_percent, 100), gpus),
@@ -145,7 +160,8 @@ def _divided(minutes: Minutes, divisor: float) -> Minutes:
 def _edges(run: Job, sampled: Sequence[int]) -> tuple[int | None, int | None]:
     moments = list(sampled)
     if run.started_at:
-        moments += [run.started_at, (run.ended_at or run.started_at + math.ceil(run.wall_seconds or 0)) - 1]
+        start = run.first_started_at or run.started_at
+        moments += [start, (run.ended_at or max(start + math.ceil(run.wall_seconds or 0), run.started_at + 1)) - 1]
     if not moments:
         return None, None
     return min(moments) // MINUTE * MINUTE, max(moments) // MINUTE * MINUTE + MINUTE
@@ -161,10 +177,10 @@ def _gap(run: Job, samples: Samples) -> str | None:
 
 
 def _has_run(run: Job) -> bool:
-    return run.started_at is not None
+    return run.started_at is not None or bool(run.wall_seconds)
 
 
-def _record_notes(found: job_runs.Found, run: Job, from_samples: Sequence[str]) -> Iterator[str]:
+def _record_notes(found: job_runs.Found, run: Job) -> Iterator[str]:
     if not found.has_record:
         source = (
             "--slurm-jobs or from saved sacct output" if run.scheduler == "slurm" else "--pool or from a history file"
@@ -180,23 +196,34 @@ def _record_notes(found: job_runs.Found, run: Job, from_samples: Sequence[str]) 
     if not _has_run(run):
         yield "It has not run, so there is no use to report."
         return
-    if from_samples:
-        names = " and ".join({"cpu_seconds": "CPU time", "peak_memory_bytes": "peak memory"}[n] for n in from_samples)
+    if run.universe == ROUTED:
+        yield "It only mirrors the job that the job router made of it, so it holds nothing and is in no total."
+    elif run.scheduler == "htcondor" and run.cores is None:
+        yield "It runs on the access point and holds no slot, so it has no core-hours."
+    if run.from_samples:
+        names = " and ".join(_MEASURED[name] for name in run.from_samples)
         yield f"The figures for {names} are from the samples, which miss what happens after the last one."
     if run.status == "running":
-        yield "It was still running when last seen, so the figures are for the time so far."
+        over = ", over all its runs" if run.first_started_at else ""
+        yield f"It was still running when last seen, so the figures are for the time so far{over}."
+    if run.cpu_is_partial and run.cores:
+        yield _LAGS if run.scheduler == "htcondor" else _LOSES
+    if run.missing_columns and None in (run.cpu_efficiency, run.memory_efficiency):
+        yield f"Figures are missing, since the listing lacks {', '.join(run.missing_columns)}. Add that to sacct -o."
+    if run.peak_memory_high_bytes and run.peak_memory_bytes:
+        yield f"Its peak memory may have been as high as {human(run.peak_memory_high_bytes, 'bytes')}."
     if run.wall_seconds is not None and run.wall_seconds < SHORTEST_SECONDS:
         yield f"It ran for under {SHORTEST_SECONDS // MINUTE} minutes, which is too short to judge its request by."
 
 
 def _gpu_notes(run: Job, samples: Samples, kernels: Kernels, versions: Sequence[workloads.Version]) -> Iterator[str]:
     if not versions:
-        if run.request_gpus and _has_run(run) and not samples.gpu_percent:
+        if run.gpus and _has_run(run) and not samples.gpu_percent and run.gpu_efficiency is None:
             yield "Nothing measured its GPU use. For its kernels, import a ROCm profile with --job."
         return
     if not kernels.seconds:
         yield "The GPU profile's times lie outside the run, so its kernels are not on the timeline."
-    elif run.wall_seconds and not advice.profile_covers(kernels, run.wall_seconds):
+    elif run.wall_seconds and not profile_covers(kernels, run.wall_seconds):
         yield "GPU kernels were profiled in only part of the run. The GPU may have been busy in the rest."
     if any(version.clock == "file_time" or version.clock.endswith("as_utc") for version in versions):
         yield "The GPU profile does not say exactly when it was taken, so its place on the timeline is an estimate."

@@ -13,7 +13,8 @@ from batchscope.query.times import iso
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Between, Store
 from batchscope.schemas.errors import BatchscopeError
-from batchscope.schemas.job import Job, is_same_job, scheduler_of
+from batchscope.schemas.job import Job, has_same_owner, is_same_job, scheduler_of
+from batchscope.schemas.statistics import MINUTE
 
 _SAMPLED_FAMILIES = ("task", "job_host", "gpu")
 
@@ -56,16 +57,21 @@ def look_up(store: Store, viewer: Viewer, typed: str, cluster: str | None, submi
         cause = f"there is no such job{where}" if viewer.is_admin else f"you have no such job{where}"
         fixes = [
             *ledger.gaps(store, cluster),
-            "Ids look like 102, 103_0, 2.0 or 2.0@schedd; the list of jobs has them.",
+            "Ids look like 102, 103_0, 125+1, 2.0 or 2.0@schedd; the list of jobs has them.",
         ]
         raise UnknownJob(f"job {typed if typed.isprintable() else repr(typed)}", cause, " ".join(fixes))
     if len(matches) > 1:
-        raise SeveralJobs(typed, [matches[key].job for key in sorted(matches)])
+        raise SeveralJobs(
+            typed, [matches[key].job for key in sorted(matches, key=lambda key: (key[0], ids.as_numbers(key[1])))]
+        )
     return next(iter(matches.values()))
 
 
 def choose(found: Found, number: int | None) -> Job:
     if number is None:
+        # The ledger measures an HTCondor job that runs again over all its runs.
+        if found.job.scheduler == "htcondor" and found.job.status == "running":
+            return found.job
         return next((run for run in reversed(found.runs) if run.started_at), found.runs[-1])
     for run in reversed(found.runs):
         if (run.run or 0) == number:
@@ -78,7 +84,7 @@ def window(run: Job) -> Window:
     """The minutes that the ledger has given the run."""
     if run.source == "samples":
         return Window(Between())
-    start, end = span_of(run, latest_run=True)
+    start, end = span_of(run)
     return Window(Between(start, None if end == float("inf") else max(start, end)), bool(run.shared_minutes))
 
 
@@ -122,13 +128,37 @@ def _order(record: Job) -> tuple[int, int]:
 def _of_condor(records: list[Job]) -> Found:
     runs = [record for record in records if record.run is not None]
     job = records[0] if records[0].run is None else runs[-1]
-    if job.status == "running" and not (runs and runs[-1].started_at == job.started_at):
-        runs.append(structs.replace(job, run=max((job.starts or 1) - 1, (runs[-1].run or 0) + 1 if runs else 0)))
+    if runs and job.status == "running" and runs[-1].started_at != job.started_at:
+        runs.append(_current_run(job, max((job.starts or 1) - 1, (runs[-1].run or 0) + 1)))
     if len(runs) < 2:
         # The job's own record says the most of its only run.
-        job = structs.replace(job, run=runs[0].run) if runs and job.source != "history" else job
+        if job.source != "history" and (runs or job.status == "running"):
+            job = structs.replace(job, run=runs[0].run if runs else max((job.starts or 1) - 1, 0))
         runs = [job]
     return Found(job, runs, [])
+
+
+def _current_run(job: Job, number: int) -> Job:
+    """It has no epoch until it ends, and so no figures of its own."""
+    same = (
+        *("status", "source", "user", "slot", "submitted_at", "started_at", "seen_at", "cores", "gpus"),
+        *("memory_bytes", "request_cpus", "request_gpus", "request_memory_bytes"),
+    )
+    run = Job(job.cluster, job.job, job.scheduler, run=number, **{name: getattr(job, name) for name in same})
+    run.samples_from = (job.started_at or 0) // MINUTE * MINUTE
+    return run
+
+
+def parts(store: Store, viewer: Viewer, run: Job) -> list[Job]:
+    """All the parts of a heterogeneous job, in the runs that were submitted together."""
+    if run.het_job is None:
+        return []
+    where = {"het_job": run.het_job, "cluster": run.cluster, "in_totals": True, **access.jobs(viewer)}
+    nearest: dict[int, Job] = {}
+    for part in sorted(ledger.records(ledger.of(store), where), key=lambda part: -abs(time_of(part) - time_of(run))):
+        if has_same_owner(part, run):
+            nearest[part.het_offset or 0] = part
+    return [nearest[offset] for offset in sorted(nearest)]
 
 
 def _sampled(store: Store, typed: str, cluster: str | None) -> dict[tuple[str, str], Found]:

@@ -5,8 +5,9 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
+from batchscope.processors.jobs.figures import LOW_USE
 from batchscope.query import units
-from batchscope.query.jobs.advice import LOW_USE, NEARLY_FULL, SHORTEST_SECONDS
+from batchscope.query.jobs.advice import SHORTEST_SECONDS, cores, memory
 from batchscope.query.jobs.report import Report, Track
 from batchscope.query.jobs.samples import Task
 from batchscope.schemas.job import SCHEDULERS, Job
@@ -27,9 +28,15 @@ class Use(NamedTuple):
 
 def outcome(job: Job) -> str:
     status = job.status.replace("_", " ")
-    if job.exit_signal:
+    # Slurm's signal 125 only says that again.
+    if job.exit_signal and job.status != "out_of_memory":
         return f"{status}, signal {job.exit_signal}"
     return f"{status}, exit code {job.exit_code}" if job.exit_code else status
+
+
+def state(job: Job) -> str:
+    """For a list, as squeue shows it."""
+    return f"{job.status} ({job.pending_reason})" if job.pending_reason else job.status
 
 
 def status_tone(job: Job) -> str:
@@ -54,51 +61,106 @@ def facts(report: Report) -> dict[str, str]:
     moments = {"Submitted": run.submitted_at, "Started": run.started_at, "Ended": run.ended_at}
     if run.ended_at is None and run.scheduler == "slurm":
         moments["Last seen"] = run.seen_at
-    requested = [
-        run.request_cpus and _counted(run.request_cpus, "core"),
-        run.request_memory_bytes and units.human(run.request_memory_bytes, "bytes"),
-        run.request_gpus and _counted(run.request_gpus, "GPU"),
-    ]
+    asked_memory = run.asked_memory_bytes or run.request_memory_bytes
+    if asked_memory and run.scheduler == "htcondor":
+        asked_memory *= run.node_count or 1
+    requested = _resources(cores.asked(run), asked_memory, run.request_gpus)
+    given = _resources(run.cores, run.memory_bytes, run.gpus)
     host = (run.slot or "").rpartition("@")[2]
     known = {
+        "Why": report.why,
         "Cluster": f"{job.cluster} ({SCHEDULERS[job.scheduler]})",
         "User": job.user,
-        "Account": job.group if job.scheduler == "htcondor" else job.account,
+        "Account": job.account,
         "Partition": job.partition,
-        "Plain id": job.job if job.array_id else None,
+        "QOS": job.qos,
+        "Plain id": job.job if job.label != job.job else None,
+        "DAG": job.dag and f"{job.dag}, node {job.dag_node or 'unnamed'}",
         "Command": job.command,
-        "Requested": ", ".join(part for part in requested if part),
+        "Requested": requested,
+        "Given": given if given != requested and run.wall_seconds is not None else None,
+        "Whole job": _whole(report.parts),
         "Ran on": run.nodes or host or ", ".join(sorted({task.instance for task in report.tasks})),
         **{name: f"{moment(at)} UTC" for name, at in moments.items() if at},
-        "Waited": None if run.queue_wait_seconds is None else length(run.queue_wait_seconds),
-        "Ran for": None if run.wall_seconds is None or not run.started_at else length(run.wall_seconds),
-        "Held": job.hold_reason if job.status == "held" else None,
+        "Waited": _waited(run),
+        "Ran for": ran_for(run),
+        "Time limit": _time_limit(run),
+        "Held": job.hold_reason if job.status in ("held", "removed") else None,
         "Removed": job.remove_reason,
     }
     return {name: text for name, text in known.items() if text}
 
 
+def ran_for(run: Job) -> str | None:
+    return length(run.wall_seconds) if run.wall_seconds or (run.started_at and run.wall_seconds == 0) else None
+
+
+def _resources(cpus: float | None, memory_bytes: float | None, gpus: float | None) -> str:
+    parts = (
+        cpus and _counted(cpus, "core"),
+        memory_bytes and units.human(memory_bytes, "bytes"),
+        gpus and _counted(gpus, "GPU"),
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def _whole(parts: list[Job]) -> str | None:
+    def total(name: str) -> float | None:
+        values = [getattr(part, name) for part in parts]
+        return None if None in values else float(sum(values))
+
+    if len(parts) < 2:
+        return None
+    held = _resources(total("cores"), total("memory_bytes"), sum(part.gpus or 0 for part in parts))
+    hours = f", for {units.human(core_hours)} core-hours" if (core_hours := total("core_hours")) else ""
+    return f"{', '.join(part.label for part in parts)} together have {held}{hours}"
+
+
+def _waited(run: Job) -> str | None:
+    whole, eligible = run.queue_wait_seconds, run.eligible_wait_seconds
+    if whole is None:
+        if run.status == "pending" and run.eligible_at and run.seen_at and run.eligible_at < run.seen_at:
+            return f"since it became eligible at {moment(run.eligible_at)} UTC"
+        return None
+    return length(whole) + ("" if eligible in (None, whole) else f", of which {length(eligible or 0)} while eligible")
+
+
+def _time_limit(run: Job) -> str | None:
+    if run.time_limit_seconds is None:
+        return None
+    used = "" if run.time_limit_used is None else f", of which it used {run.time_limit_used:.0%}"
+    return length(run.time_limit_seconds) + used
+
+
 def uses(run: Job) -> list[Use]:
-    """Use against the request, for what is known."""
+    """Use against what it was given, for what is known."""
     found = []
     if (share := run.cpu_efficiency) is not None:
-        cores = run.request_cpus or 1
-        words = f"{share * cores:.1f} of {_counted(cores, 'core')} busy on average"
-        found.append(Use("CPU", share, words, "warn" if share < LOW_USE else "good"))
+        words = f"{share * (run.cores or 1):.1f} of {_counted(run.cores or 1, 'core')} busy on average"
+        if run.cpu_is_partial:
+            found.append(Use("CPU", share, f"at least {words}"))
+        else:
+            found.append(Use("CPU", share, words, "warn" if share < LOW_USE else "good"))
     elif run.cpu_seconds is not None:
         found.append(Use("CPU", None, f"{length(run.cpu_seconds)} of CPU time"))
     if run.peak_memory_bytes is not None:
         peak = units.human(run.peak_memory_bytes, "bytes")
-        if (share := run.memory_efficiency) is not None and run.request_memory_bytes:
-            words = f"{peak} of {units.human(run.request_memory_bytes, 'bytes')} at its peak"
-            tone = "bad" if share >= NEARLY_FULL else "warn" if share < LOW_USE else "good"
-            found.append(Use("Memory", share, words, tone))
+        if (share := run.memory_efficiency) is not None and run.memory_limit:
+            words = f"{peak} of {units.human(run.memory_limit, 'bytes')} at its peak"
+            is_full = share >= memory.NEARLY_FULL and not memory.may_be_cache(run)
+            found.append(Use("Memory", share, words, "bad" if is_full else "warn" if share < LOW_USE else "good"))
         else:
             found.append(Use("Memory", None, f"{peak} at its peak"))
-    if run.core_hours and run.wasted_core_hours is not None:
-        share = run.wasted_core_hours / run.core_hours
-        words = f"{units.human(run.wasted_core_hours)} of {units.human(run.core_hours)} core-hours"
-        found.append(Use("Wasted", share, words, "warn" if share > LOW_USE else "good"))
+    if (share := run.gpu_efficiency) is not None and run.gpus:
+        words = f"{share * run.gpus:.1f} of {_counted(run.gpus, 'GPU')} busy on average"
+        found.append(Use("GPU", share, words, "warn" if share < LOW_USE else "good"))
+    for name, wasted, held, unit in (
+        ("Wasted", run.wasted_core_hours, run.core_hours, "core-hours"),
+        ("GPU wasted", run.wasted_gpu_hours, run.gpu_hours, "GPU-hours"),
+    ):
+        if held and wasted is not None:
+            words = f"{units.human(wasted)} of {units.human(held)} {unit}"
+            found.append(Use(name, wasted / held, words, "warn" if wasted / held > LOW_USE else "good"))
     return found
 
 
@@ -106,7 +168,8 @@ def all_clear(report: Report) -> str | None:
     """Praise needs as much evidence as blame."""
     run = report.run
     is_judged = run.status == "completed" and (run.wall_seconds or 0) >= SHORTEST_SECONDS
-    if report.advice or not is_judged or run.cpu_efficiency is None or run.memory_efficiency is None:
+    is_known = not run.cpu_is_partial and None not in (run.cpu_efficiency, run.memory_efficiency)
+    if report.advice or run.failed_step or not (is_judged and is_known):
         return None
     return "Nothing to change in its request for cores and memory."
 

@@ -56,7 +56,8 @@ class OwnTable:
         schema = [f"CREATE TABLE IF NOT EXISTS {self.name} ({columns})"]
         for index in collection.indexes:
             keys = ", ".join(f'"{key[1:]}" DESC' if key.startswith("-") else f'"{key}"' for key in index)
-            schema.append(f"CREATE INDEX IF NOT EXISTS {self._index_name(index)} ON {self.name} ({keys})")
+            rows = f" WHERE {keys} IS NOT NULL" if len(index) == 1 else ""
+            schema.append(f"CREATE INDEX IF NOT EXISTS {self._index_name(index)} ON {self.name} ({keys}){rows}")
         if collection.spread:
             schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_by_length ON {self.name} ({_length(collection)})")
         self.schema: Sequence[str] = schema
@@ -83,12 +84,15 @@ class OwnTable:
     def _fit(index: Sequence[str], where: Where, sort: Sequence[str]) -> tuple[bool, int, bool, bool]:
         """An index of a single field is that of a name, which few documents share. Of equals, the first wins."""
         names = [key.removeprefix("-") for key in index]
+        # It leaves out the documents that lack the field.
+        if len(names) == 1 and where.get(names[0]) is None:
+            return False, 0, False, False
         equal = 0
         while equal < len(names) and not isinstance(where.get(names[equal], Between()), Between):
             equal += 1
         is_ordered = bool(sort) and tuple(index[equal : equal + 1]) == tuple(sort[:1])
         is_narrowed = equal < len(names) and names[equal] in where
-        return len(names) == 1 and names[0] in where, equal, is_ordered, is_narrowed
+        return len(names) == 1, equal, is_ordered, is_narrowed
 
 
 Table = SharedTable | OwnTable

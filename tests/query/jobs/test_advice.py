@@ -80,7 +80,7 @@ def test_lost_runs_are_added_up():
     [(range(60), 2, True), (range(5), 2, False), ([0, 59], 2, False), (range(60), 1, False)],
 )
 def test_kernels_prove_an_idle_gpu_only_if_they_cover_the_run_and_its_gpus(minutes, profiled_gpus, is_idle):
-    run = Job(cluster="alpha", job="7", scheduler="slurm", request_gpus=2, wall_seconds=3600)
+    run = Job(cluster="alpha", job="7", scheduler="slurm", gpus=2, wall_seconds=3600)
     kernels = Kernels({T0 + minute * 60: 1.2 for minute in minutes}, profiled_gpus)
     headlines = [each.headline for each in advise(Evidence(run, run, [], 1, None, kernels))]
     assert headlines == (["Its GPUs were idle 99% of the time"] if is_idle else [])

@@ -63,15 +63,16 @@ def test_runs_are_kept_apart_and_a_minute_of_both_goes_to_neither(store):
         report(store, ADMIN, "7", run=2)
 
 
-def test_a_running_condor_job_follows_its_ended_runs(store):
+def test_a_running_condor_job_is_measured_over_all_its_runs(store):
     condor_job(store, run=0, minutes=30, status="interrupted", lost=True)
-    queued_condor_job(store, status="running", started_at=T0 + 3600, starts=2, polled_at=T0 + 3660)
+    ad = {"RemoteWallClockTime": 1800, "CommittedTime": 0, "JobStartDate": T0}
+    queued_condor_job(store, status="running", started_at=T0 + 3600, starts=2, polled_at=T0 + 6000, ad=ad)
     load(store, [("n1", 4, 2)], "2.0@s", minutes=30)
     load(store, [("n1", 1, 2)], "2.0@s", start=T0 + 3600, minutes=40)
     made = report(store, ADMIN, "2.0")
-    assert (made.run.run, made.run.cpu_seconds) == (1, 2400)
-    assert made.run.cpu_efficiency == pytest.approx(0.25, abs=0.01)
-    assert {each.kind: each.request for each in made.advice}["idle_cores"] == "request_cpus = 1"
+    assert [(run.run, run.status) for run in made.runs] == [(0, "interrupted"), (1, "running")]
+    assert (made.run.wall_seconds, made.run.cpu_seconds, made.run.badput_core_hours) == (4200, 7200 + 2400, 2)
+    assert set(tracks(report(store, ADMIN, "2.0", run=1))["cpu"].minutes.values()) == {1}
 
 
 def test_ids_and_who_may_see_them(store):

@@ -2,9 +2,8 @@ import time
 
 import pytest
 
-from batchscope.schemas.collections import slurm
-from batchscope.schemas.documents import Document
 from tests.support import pages
+from tests.support.jobs import slurm_job
 from tests.support.pages import figures, get, rows, series, tiles, writing
 from tests.support.stores import T0, batch
 
@@ -84,11 +83,9 @@ def test_only_an_administrator_sees_other_people_and_nodes(site):
     nodes = batch(["cluster", "group", "instance"], [(["pool", "g", f"node{n}"], T0, 1, {cpu: [n]}) for n in range(12)])
     rollup = batch(["cluster"], [(["pool"], T0, 1, {cpu: list(range(12))})])
     store_all(site, poll(T0, {"ann": 2, "bob": 3}), nodes, rollup)
-    job = {"cluster": "pool", "scheduler": "slurm", "status": "completed", "submitted_at": T0, "ended_at": T0 + 30}
-    wasted = {"ann": 1.0, "bob": 9.0}
     with writing(site) as store:
-        bodies = [{**job, "job": f"{n:.0f}", "user": user, "wasted_core_hours": n} for user, n in wasted.items()]
-        store.put(slurm.JOBS, [Document(body["job"], 1, body) for body in bodies])
+        for job, user, cpus in (("1", "ann", 2), ("9", "bob", 9)):
+            slurm_job(store, job, cluster="pool", minutes=1, user=user, cpus=cpus, cpu_seconds=60)
 
     everything, own = get(site, "/"), get(site, "/", user="ann")
     assert [row[2] for row in rows(everything, "wasteful")] == ["bob", "ann"]
