@@ -104,6 +104,7 @@ class Job(Struct, gc=False):
     wasted_gpu_hours: float | None = None
     eligible_wait_seconds: float | None = None
     time_limit_used: float | None = None
+    profile_checksum: str | None = None
 
     @property
     def key(self) -> str:
@@ -125,7 +126,9 @@ class Job(Struct, gc=False):
 
     @property
     def is_listed(self) -> bool:
-        """Its owner looks for the mirror of a routed job, although only the job that it mirrors counts in totals."""
+        """People also look for two kinds that are in no total: a job known from its profiles, and a routed one."""
+        if self.source == "samples":
+            return self.profile_checksum is not None and not self.replaced_by
         return self.in_totals or (self.universe == ROUTED and self.run is None)
 
     @property

@@ -38,6 +38,11 @@ MEASURED = (
 )
 
 
+def checksum(samples: int, memory_sum: float) -> str:
+    """Of a job's samples of all task metrics. Sizes are whole KiB, so their sum is exact in any order."""
+    return f"{samples}:{memory_sum:.0f}"
+
+
 class QueueEnd(Struct):
     """The facts of a whole queue have all been sent. A run that was in none of them has left it."""
 

@@ -7,13 +7,18 @@ answered whole or refused, and never narrowed in silence.
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from batchscope.query.jobs import filters as job_filters
 from batchscope.query.jobs import ledger
 from batchscope.query.jobs.filters import Filters, Selected
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.catalogue import Family
-from batchscope.schemas.documents import Between, Store, Where
+from batchscope.schemas.catalogue.slurm import TASK
+from batchscope.schemas.documents import Between, MinuteSelection, Store, Where
 from batchscope.schemas.errors import Forbidden
+from batchscope.schemas.job import HOUR, Job
+from batchscope.schemas.job_facts import checksum
 
 # A total split by these is still a total: none names a person, a group, a job or a node.
 _OF_TOTALS = frozenset(
@@ -31,6 +36,30 @@ def jobs(viewer: Viewer, user: str | None = None) -> Where:
 def sees_jobs_without_record(viewer: Viewer) -> bool:
     """Only a record says whose a job is."""
     return viewer.is_admin
+
+
+def shown(viewer: Viewer, job: Job) -> Job:
+    """The record as a list may show it. A file in a user's folder does not prove that the job's samples are theirs."""
+    if job.source != "samples" or viewer.is_admin:
+        return job
+    return structs.replace(job, **dict.fromkeys(job.from_samples), from_samples=(), revision=0)
+
+
+def sees_samples_read(store: Store, viewer: Viewer, job: Job) -> bool:
+    """Without a scheduler's record, only if the files in their folder account for every sample under the job's id.
+
+    Ask after reading them, so that none can arrive in between.
+    """
+    if job.source != "samples" or viewer.is_admin:
+        return True
+    where = {"cluster": [job.cluster], "job": [job.job]}
+    count, memory = 0, 0.0
+    for metric in TASK.metrics:
+        for row in store.minutes(MinuteSelection(metric, TASK.dimensions, where, (), Between(), HOUR)):
+            count += row.statistic.count
+            memory += row.statistic.sum if metric == "task.rss_bytes" else 0
+    # A sum that is too large to be exact could hide another's samples.
+    return memory < 2**62 and checksum(count, memory) == job.profile_checksum
 
 
 def workloads(viewer: Viewer) -> Where:

@@ -1,5 +1,7 @@
 """Keeps the facts of a run, and merges them. The result does not depend on the order in which they came."""
 
+from bisect import insort
+
 import msgspec
 from msgspec import Struct, structs
 
@@ -11,6 +13,8 @@ from batchscope.schemas.slurm_jobs import UNFINISHED
 NO_EPOCH = -1
 # The `at` of the entry that stands for a job's samples while no scheduler has told of it.
 ONLY_SAMPLES = -1
+# Of one job's profile files. Beyond that its checksum fails, so that only an administrator sees its samples.
+MAX_PROFILES = 500
 
 
 class Entry(Struct, array_like=True):
@@ -43,7 +47,7 @@ class Entry(Struct, array_like=True):
 
     @property
     def has_run(self) -> bool:
-        return not self.is_replaced and any(fact.started_at for fact in self.facts)
+        return self.at != ONLY_SAMPLES and not self.is_replaced and any(fact.started_at for fact in self.facts)
 
     @property
     def queued_at(self) -> int | None:
@@ -56,6 +60,8 @@ class Entry(Struct, array_like=True):
 
 def place_of(fact: Job) -> tuple[int, int]:
     """The `at` and the `epoch` of the fact's entry."""
+    if fact.source == "samples":
+        return ONLY_SAMPLES, NO_EPOCH
     if fact.scheduler == "htcondor":
         return fact.submitted_at or 0, NO_EPOCH if fact.run is None else fact.run
     return fact.submitted_at or fact.started_at or 0, NO_EPOCH
@@ -67,6 +73,11 @@ def has_ended(fact: Job) -> bool:
 
 def keep(entry: Entry, fact: Fact) -> None:
     """Of facts that say the same kinds of thing only the best is needed, so an entry stays small."""
+    if entry.at == ONLY_SAMPLES:
+        if fact not in entry.facts:
+            insort(entry.facts, fact, key=msgspec.msgpack.encode)
+            del entry.facts[MAX_PROFILES:]
+        return
     for index, known in enumerate(entry.facts):
         if fact.scheduler == "htcondor" or _shape(known) == _shape(fact):
             entry.facts[index] = max(known, fact, key=_order)

@@ -42,6 +42,9 @@ def publish(
     published = []
     for run in derived:
         entry, job = run.entry, run.job
+        if entry.at == ONLY_SAMPLES and job.replaced_by and not entry.revision:
+            # Nobody has heard of it, so there is nothing to withdraw.
+            continue
         own: list[Hour] = []
         if all_hours and job.samples_from is not None:
             end = math.inf if job.ended_at is None else job.ended_at + 1

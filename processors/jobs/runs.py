@@ -6,10 +6,11 @@ from itertools import groupby, pairwise
 
 from msgspec import structs
 
+from batchscope.processors.jobs.facts import MAX_TEXT_LENGTH
 from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry, merged
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.job import ROUTED, UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
-from batchscope.schemas.job_facts import Fact
+from batchscope.schemas.job_facts import Fact, checksum
 from batchscope.schemas.statistics import MINUTE
 
 
@@ -33,8 +34,21 @@ def of(entries: Sequence[Entry]) -> list[Run]:
         job = Job(entry.cluster, entry.job, scheduler_of(entry.job), id=entry.id)
         job.replaced_by = next((run.job.id for run in runs if run.job.in_totals), None)
         job.samples_from = None if job.replaced_by else 0
-        runs.insert(0, Run(entry, job, []))
+        _add_profiles(job, entry.facts)
+        runs.insert(0, Run(entry, job, [], context=len(entry.facts)))
     return runs
+
+
+def _add_profiles(job: Job, files: list[Fact]) -> None:
+    """Each fact is a file in a user's folder. If two users have files of one job, it is neither's."""
+    if not files:
+        return
+    users = {file.user for file in files}
+    job.user = users.pop() if len(users) == 1 else None
+    job.nodes = ",".join(sorted({file.nodes or "" for file in files}))[:MAX_TEXT_LENGTH]
+    job.started_at, job.seen_at = min(f.started_at or 0 for f in files), max(f.seen_at or 0 for f in files)
+    counts, sums = zip(*((file.profile_checksum or "0:0").split(":") for file in files), strict=True)
+    job.profile_checksum = checksum(sum(map(int, counts)), sum(map(float, sums)))
 
 
 def _run(entry: Entry) -> Run:

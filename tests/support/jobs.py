@@ -33,9 +33,9 @@ def condor_job(store, job="2.0@s", *, start=T0, minutes=60, lost=False, command=
     feed(store, [HistoryBatch("alpha", "s", [ad])])
 
 
-def queued_condor_job(store, job="2.0@s", *, status, polled_at=T0, hold_reason=None, **fields):
+def queued_condor_job(store, job="2.0@s", *, status, polled_at=T0, hold_reason=None, ad=None, **fields):
     number = {"idle": 1, "running": 2, "held": 5}[status]
-    classad = json.dumps({"HoldReason": hold_reason})
+    classad = json.dumps({"HoldReason": hold_reason, **(ad or {})})
     ad = JobAd(
         id=job, reported_at=polled_at, status=number, classad=classad, **({**_CONDOR, "started_at": T0} | fields)
     )

@@ -80,7 +80,7 @@ def find(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
             return JobPage(found, base64.urlsafe_b64encode(msgspec.json.encode(last)).decode())
         last, job = position, next(same)[1]
         if _has_words(job, words):
-            found.append(job)
+            found.append(access.shown(viewer, job))
     return JobPage(found)
 
 

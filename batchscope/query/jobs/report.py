@@ -46,19 +46,19 @@ class Report(Struct, kw_only=True):
     job: Job
     has_record: bool
     # Each run that is known, the first one first, if there are several.
-    runs: list[Job]
+    runs: list[Job] = []
     # The run that the rest describes. The fields named in `from_samples` are not the scheduler's.
     run: Job
-    from_samples: list[str]
+    from_samples: list[str] = []
     # The timeline's edges, on whole minutes. None if there are no tracks.
-    start: int | None
-    end: int | None
-    tracks: list[Track]
-    tasks: list[Task]
-    gpu_profiles: list[GpuProfile]
-    advice: list[Advice]
+    start: int | None = None
+    end: int | None = None
+    tracks: list[Track] = []
+    tasks: list[Task] = []
+    gpu_profiles: list[GpuProfile] = []
+    advice: list[Advice] = []
     # What is missing, and what follows from that.
-    notes: list[str]
+    notes: list[str] = []
     # Why the job waits, or why the run ended as it did.
     why: str | None = None
     # All the parts of a heterogeneous job.
@@ -82,17 +82,22 @@ def report(
     runs = found.runs if len(found.runs) > 1 else []
     window = job_runs.window(shown)
     samples = job_samples.of_tasks(store, shown.cluster, shown.job, window)
+    if not access.sees_samples_read(store, viewer, shown):
+        return _without_samples(access.shown(viewer, shown))
+    # A profile can name any node and any id, so it opens neither the nodes' figures nor a GPU workload.
+    sees_more = found.has_record or viewer.is_admin
     nodes = nodes_of(shown)
     all_versions = _workloads(store, shown, window if runs or found.namesakes else Window(Between()))
+    all_versions = all_versions if sees_more else []
     versions = [version for version in all_versions if access.sees_team(viewer, version.team)]
     kernels = job_samples.kernel_time(store, versions, window)
 
     tracks = list(_own_tracks(shown, samples, kernels))
-    if not samples.cores and (node_cpu := job_samples.node_cpu(store, shown.cluster, shown.job, window)):
+    if sees_more and not samples.cores and (node_cpu := job_samples.node_cpu(store, shown.cluster, shown.job, window)):
         tracks.append(Track("node_cpu", "Node CPU", "percent", node_cpu, whole_nodes=True))
     sampled = [minute for track in tracks for minute in track.minutes]
     start, end = _edges(shown, sampled)
-    if start is not None:
+    if sees_more and start is not None:
         # Without edges of its own, a job would be shown with all that its nodes ever drew.
         during = window._replace(span=Between(start, end))
         if power := job_samples.node_power(store, shown.cluster, samples.instances or nodes, during):
@@ -132,6 +137,11 @@ def report(
         why=reasons.why(found.job if found.job.pending_reason and run is None else shown),
         parts=job_runs.parts(store, viewer, shown),
     )
+
+
+def _without_samples(job: Job) -> Report:
+    note = "Not all of its samples are from the profiles in your folder. They are shown once Slurm's record is loaded."
+    return Report(job=job, has_record=False, run=job, notes=[note])
 
 
 def _workloads(store: Store, run: Job, window: Window) -> list[workloads.Version]:
@@ -185,8 +195,9 @@ def _record_notes(found: job_runs.Found, run: Job) -> Iterator[str]:
         source = (
             "--slurm-jobs or from saved sacct output" if run.scheduler == "slurm" else "--pool or from a history file"
         )
+        unknown = "request is" if run.user else "owner and its request are"
         yield (
-            f"There is no record of it from {SCHEDULERS[run.scheduler]}, so its owner and its request are not known. "
+            f"There is no record of it from {SCHEDULERS[run.scheduler]}, so its {unknown} not known. "
             f"`batchscope run` loads records with {source}; give it the same --cluster."
         )
         return

@@ -61,9 +61,8 @@ def look_up(store: Store, viewer: Viewer, typed: str, cluster: str | None, submi
         ]
         raise UnknownJob(f"job {typed if typed.isprintable() else repr(typed)}", cause, " ".join(fixes))
     if len(matches) > 1:
-        raise SeveralJobs(
-            typed, [matches[key].job for key in sorted(matches, key=lambda key: (key[0], ids.as_numbers(key[1])))]
-        )
+        keys = sorted(matches, key=lambda key: (key[0], ids.as_numbers(key[1])))
+        raise SeveralJobs(typed, [access.shown(viewer, matches[key].job) for key in keys])
     return next(iter(matches.values()))
 
 
