@@ -6,10 +6,9 @@ import shutil
 import pytest
 
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.collections import slurm
-from batchscope.schemas.documents import Document
 from tests.support import browser
 from tests.support.browser import DESKTOP, PHONE, drawn, visit
+from tests.support.jobs import slurm_job
 from tests.support.pages import writing
 from tests.support.processes import batchscope
 from tests.support.stores import T0, batch
@@ -87,11 +86,9 @@ def test_names_that_are_markup_are_shown_as_text(chromium, tmp_path, shared_data
         csv.writer(target).writerows(rows)
     data = tmp_path / "data"
     batchscope("run", folder, "--data", data)
-    job = {"cluster": "pool", "scheduler": "slurm", "job": "7", "run": 0, "name": MARKUP, "user": MARKUP}
-    job |= {"status": "completed", "submitted_at": T0, "started_at": T0, "ended_at": T0 + 50, "wasted_core_hours": 1.0}
     running = [(["pool", "s", "g", MARKUP, "running"], T0, 1, {"jobs.count": [1]})]
     with writing(Settings(data=data)) as store:
-        store.put(slurm.JOBS, [Document("7", 1, job)])
+        slurm_job(store, cluster="pool", minutes=1, name=MARKUP, user=MARKUP, cpu_seconds=60)
         store.put_statistics([batch(["cluster", "schedd", "group", "user", "status"], running)])
 
     def shows_it_as_text(selector):
