@@ -1,5 +1,6 @@
 """Gathers the pieces of GPU workloads, analyses each workload once it is whole, and forgets removed ones."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.stream import Folded, Record
 from batchscope.schemas.workloads import WorkloadEvent, WorkloadResult
 
+log = logging.getLogger(__name__)
+
 TABLES = (
     # One content under one name. `chunks` comes with the manifest, and `version` once it is whole. `sent_us` is
     # that of its latest event.
@@ -20,7 +23,7 @@ TABLES = (
         id INTEGER PRIMARY KEY, workload TEXT NOT NULL, content_hash TEXT NOT NULL,
         cluster TEXT NOT NULL, job TEXT NOT NULL, created REAL NOT NULL, sent_us INTEGER NOT NULL,
         chunks INTEGER, version INTEGER, UNIQUE (workload, content_hash))""",
-    # Packed events. `position` is a chunk's index, or MANIFEST.
+    # Packed events, with the cluster and job that the import had then. `position` is a chunk's index, or MANIFEST.
     """CREATE TABLE IF NOT EXISTS gpu_pieces (
         import_id INTEGER NOT NULL, position INTEGER NOT NULL, event BLOB NOT NULL,
         PRIMARY KEY (import_id, position))""",
@@ -36,6 +39,7 @@ class WorkloadFold:
 
     The first copy of a piece counts, and a repeated manifest gives the first copies' results again. So importing a
     folder twice refills a store that was emptied, and counts nothing twice even under another job or clock.
+    The first job that is given counts too, so a later import can add a link but never move one.
     """
 
     def __init__(self, database: sqlite3.Connection, settings: Settings) -> None:
@@ -92,11 +96,24 @@ class WorkloadFold:
             ON CONFLICT (workload, content_hash) DO UPDATE SET sent_us = max(sent_us, excluded.sent_us)""",
             (event.key, event.content_hash, event.cluster, event.job, time.time(), event.sent_us),
         )
-        import_id, cluster, job, sent_us, chunks, version = self._execute(
-            """SELECT id, cluster, job, sent_us, chunks, version FROM gpu_imports
+        if event.job:
+            # The time must rise, so that the linked documents replace the stored ones whatever the importer's clock.
+            self._execute(
+                """UPDATE gpu_imports SET cluster = ?, job = ?, sent_us = sent_us + 1
+                WHERE workload = ? AND content_hash = ? AND job = ''""",
+                (event.cluster, event.job, event.key, event.content_hash),
+            )
+        import_id, cluster, job, chunks, version = self._execute(
+            """SELECT id, cluster, job, chunks, version FROM gpu_imports
             WHERE workload = ? AND content_hash = ?""",
             (event.key, event.content_hash),
         ).fetchone()
+        if event.manifest and event.job and (event.cluster, event.job) != (cluster, job):
+            log.warning(
+                "workload %s: it stays linked to job %s of %s. To link it to job %s of %s, remove it with"
+                " `batchscope gpu remove` and import it again.",
+                *(event.key, job, cluster, event.job, event.cluster),
+            )
         if chunks is not None and event.position >= chunks:
             # Another release has cut the same content into more chunks.
             return []
@@ -109,13 +126,13 @@ class WorkloadFold:
         # Of a repeated import, only the manifest has the workload analysed again.
         if chunks is None or (version is not None and event.chunk) or not self._has_all(import_id, chunks):
             return []
-        return self._analyse(event.key, import_id, chunks, version, sent_us)
+        return self._analyse(event.key, import_id, chunks, version)
 
     def _has_all(self, import_id: int, chunks: int) -> bool:
         query = "SELECT count(*) FROM gpu_pieces WHERE import_id = ? AND position >= 0 AND position < ?"
         return bool(self._execute(query, (import_id, chunks)).fetchone()[0] == chunks)
 
-    def _analyse(self, workload: str, import_id: int, chunks: int, version: int | None, sent_us: int) -> list[Record]:
+    def _analyse(self, workload: str, import_id: int, chunks: int, version: int | None) -> list[Record]:
         from batchscope.processors.gpu.results import results_of
         from batchscope.schemas.packed_events import unpack
 
@@ -124,8 +141,10 @@ class WorkloadFold:
             (version,) = self._execute(query, (workload,)).fetchone()
         query = "SELECT event FROM gpu_pieces WHERE import_id = ? AND position < ? ORDER BY position"
         events = [unpack(packed) for (packed,) in self._execute(query, (import_id, chunks))]
+        query = "SELECT sent_us, cluster, job FROM gpu_imports WHERE id = ?"
+        sent_us, cluster, job = self._execute(query, (import_id,)).fetchone()
         try:
-            results = results_of(events, version, sent_us)
+            results = results_of(events, version, sent_us, cluster, job)
         except BatchscopeError as error:
             self._forget("id = ? AND version IS NULL", import_id)
             raise BadInput(f"workload {workload}", error.cause, error.fix) from error

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from batchscope.processors.gpu.analysis import api
 from batchscope.schemas import statistics
@@ -25,6 +26,13 @@ def minute_rows(head: WorkloadResult, workload: Workload, chunks: Sequence[Chunk
         rows = slice(first, first + len(chunk.kernel))
         yield from statistics.split(_batch(head, chunk, {name: values[rows] for name, values in amounts.items()}))
         first = rows.stop
+
+
+def emptied(batch: StatBatch) -> StatBatch:
+    """A later revision of these rows, with no samples."""
+    zeros = np.zeros(len(batch.minute))
+    nothing = MetricColumns(zeros.astype(np.int64), zeros, zeros, zeros, np.empty(0))
+    return structs.replace(batch, revision=batch.revision + 1, metrics=dict.fromkeys(batch.metrics, nothing))
 
 
 def _batch(head: WorkloadResult, chunk: Chunk, amounts: dict[str, Floats]) -> StatBatch:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from batchscope.processors.gpu.analysis import api
-from batchscope.processors.gpu.minutes import minute_rows
+from batchscope.processors.gpu.minutes import emptied, minute_rows
 from batchscope.schemas import workloads
 from batchscope.schemas.batching import batched
 from batchscope.schemas.errors import BadInput
@@ -20,8 +20,11 @@ KERNEL_BYTES = 70
 METRIC_BYTES = 10
 
 
-def results_of(events: Sequence[WorkloadEvent], version: int, sent_us: int) -> list[Record]:
-    """`events` are the manifest and then its chunks. Raises BatchscopeError if they cannot be analysed."""
+def results_of(events: Sequence[WorkloadEvent], version: int, sent_us: int, cluster: str, job: str) -> list[Record]:
+    """`events` are the manifest and then its chunks. Raises BatchscopeError if they cannot be analysed.
+
+    `cluster` and `job` differ from the manifest's if a later import added the link.
+    """
     first, manifest = events[0], events[0].manifest
     assert manifest is not None
     chunks = [event.chunk for event in events if event.chunk]
@@ -42,17 +45,20 @@ def results_of(events: Sequence[WorkloadEvent], version: int, sent_us: int) -> l
     warnings = [doubt.cause for doubt in analysis.warnings]
     summary = Summary(manifest.clock, *totals, analysis.system, *_speed_of_light(analysis), warnings)
     head = WorkloadResult(
-        *(first.team, first.name, sent_us, version, first.content_hash, first.cluster, first.job),
+        *(first.team, first.name, sent_us, version, first.content_hash, cluster, job),
         started_at=min(int(chunk.start_ns.min()) + chunk.wall_offset_ns for chunk in chunks) // NANOSECONDS,
         gpu_model=analysis.system.get("gpu_model", "")[: workloads.MAX_LABEL_BYTES],
         gpu_arch=analysis.system.get("gpu_arch", "")[: workloads.MAX_LABEL_BYTES],
     )
-    minutes = list(minute_rows(head, workload, chunks))
+    # Graphite and InfluxDB cannot take a row back, so the topic that feeds them keeps the first labels.
+    minutes = stored = list(minute_rows(structs.replace(head, cluster=first.cluster, job=first.job), workload, chunks))
+    if job != first.job:
+        stored = [*map(emptied, minutes), *minute_rows(head, workload, chunks)]
     # The summary is what lists a workload, so it goes last.
     return [
         *minutes,
-        *(structs.replace(head, events=[event]) for event in events),
-        *(structs.replace(head, minutes=[batch]) for batch in minutes),
+        *(structs.replace(head, events=[structs.replace(event, cluster=cluster, job=job)]) for event in events),
+        *(structs.replace(head, minutes=[batch]) for batch in stored),
         *(structs.replace(head, kernels=page) for page in batched(kernels, _weight)),
         structs.replace(head, summary=summary),
     ]

@@ -67,3 +67,25 @@ def test_removal_from_an_embedded_run_and_its_server(deploy, opensearch, shared_
     assert all("mi200-vcopy" in site.run("gpu", "list", *store).stdout for store in stores)
     site.run("gpu", "remove", "mi200-vcopy", *stores[0], *stores[1], stdin="y\n")
     assert not any(site.run("gpu", "list", *store).stdout for store in stores)
+
+
+def test_forgotten_link_is_added_in_both_forms(deploy, kafka, opensearch, shared_data):
+    site = deploy(kafka=kafka.bootstrap, elasticsearch=opensearch.url)
+    folder = shared_data / "rocm/mi200-vcopy"
+
+    def is_linked(*store):
+        def rows(*arguments):
+            return [json.loads(line) for line in site.run(*arguments, *store, "--format", "jsonl").stdout.splitlines()]
+
+        assert [(row["version"], row["job"]) for row in rows("gpu", "list", "mi200-vcopy")] == [(1, "103")]
+        for where in ((), ("--where", "job=103")):
+            seconds = sum(row["sum"] for row in rows("query", "gpu.kernel_seconds", *where))
+            assert math.isclose(seconds, captures.kernel_nanoseconds(folder).total() / 1e9)
+
+    for link in ((), ("--job", "103")):
+        site.run("produce", "rocm", folder, *link)
+        site.run("run", folder, *link, "--data", "embedded", env={"BATCHSCOPE_ELASTICSEARCH": ""})
+    is_linked("--data", "embedded")
+    site.start("process")
+    site.start("consume", "elasticsearch")
+    eventually(is_linked)

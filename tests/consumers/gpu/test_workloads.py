@@ -114,3 +114,18 @@ def test_documents_have_speed_of_light_as_flat_numbers(store, shared_data):
     for collection in (WORKLOADS, KERNELS):
         (document,) = store.find(collection, {})
         assert document.body["speed_of_light"]["l2_cache_hit_rate"] == pytest.approx(100 * hits / (hits + misses))
+
+
+def test_link_that_is_added_later_moves_the_minutes_and_outlasts_replays(store, tmp_path):
+    state, sink = sqlite3.connect(":memory:"), WorkloadSink(store, Settings())
+    folder = write_workload(tmp_path, [("k", 0, 0, 7), ("k", 0, 10, 15)])
+    sink.write(old := results_of_import(state, (folder, {"name": "x"})))
+    new = results_of_import(state, (folder, {"name": "x", "job": "103"}))
+    for batch in (new, old, [*new, *old], results_of_import(state, (folder, {"name": "x"}))):
+        assert sink.write(batch) == []
+        assert [(each.version, each.job) for each in workloads.versions_of(store, "x")] == [(1, "103")]
+        assert {each.body["job"] for each in store.find(KERNELS, {})} == {"103"}
+        for period in (60, 3600):
+            selection = MinuteSelection("gpu.kernel_seconds", GPU.dimensions, {}, ("job",), Between(), period=period)
+            (row,) = store.minutes(selection)
+            assert (row.keys, row.statistic[:4]) == (("103",), pytest.approx((2, 5e-9, 7e-9, 12e-9)))

@@ -74,8 +74,21 @@ def test_results_wait_for_the_last_piece_in_any_order_and_fit_messages(fold, lon
     assert (last.summary.total_ns, last.started_at) == (55_000, DATE_SECONDS)
 
 
-def test_repeat_gives_the_same_results_even_under_another_job(fold, long_names):
-    assert encoded(fold, events_of(long_names, job="1")) == encoded(fold, events_of(long_names, job="2"))
+def test_repeat_gives_the_same_results_even_under_another_job(fold, long_names, caplog):
+    first = encoded(fold, events_of(long_names, job="1"))
+    assert first == encoded(fold, events_of(long_names)) == encoded(fold, events_of(long_names, job="1"))
+    assert "stays linked" not in caplog.text
+    assert first == encoded(fold, events_of(long_names, job="2"))
+    assert caplog.text.count("stays linked to job 1 of mypool. To link it to job 2") == 1
+
+
+def test_added_link_outranks_the_first_import_and_adds_no_row_to_the_statistics_topic(fold, long_names):
+    behind = events_of(long_names, job="7", cluster="other")
+    before, after = (fold.apply(events).results for events in (events_of(long_names), behind))
+    assert (after[-1].cluster, after[-1].job, after[-1].version) == ("other", "7", 1)
+    assert after[-1].sent_us > before[-1].sent_us
+    first, second = ([codec.encode(each) for each in found if isinstance(each, StatBatch)] for found in (before, after))
+    assert first == second != []
 
 
 def test_changed_content_is_a_new_version(fold, tmp_path):
