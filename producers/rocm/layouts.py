@@ -1,27 +1,29 @@
 """The files of one folder as one profile. The layout is told from the headers, since the files do not name theirs."""
 
 import logging
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from batchscope.producers.files.opening import plain_name
-from batchscope.producers.rocm import long, system, tables, vocabulary, wide
+from batchscope.producers.rocm import long, runs, system, tables, vocabulary, wide
+from batchscope.producers.rocm.names import (
+    CEILINGS_FILE,
+    JOINED_FILE,
+    LEVEL_FILES,
+    PASS_FILE,
+    ROCPROFV3_FILE,
+    SYSTEM_FILE,
+    TIMES_FILE,
+    UNJOINED_FILE,
+    as_written,
+)
 from batchscope.producers.rocm.tables import Table
 from batchscope.schemas.dispatches import Workload
 from batchscope.schemas.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-JOINED_FILE = "pmc_perf.csv"
-SYSTEM_FILE = "sysinfo.csv"
-TIMES_FILE = "timestamps.csv"
-CEILINGS_FILE = "roofline.csv"
-PASS_FILE = re.compile(r"results_.*\.csv")
-UNJOINED_FILE = re.compile(r"pmc_perf_\d+\.csv")
-ROCPROFV3_FILE = re.compile(r"(?P<run>(.*_)?)(counter_collection|kernel_trace|agent_info)\.csv")
 SQLITE_MAGIC = b"SQLite format 3\0"
 # A database's schema is on its first pages.
 SCHEMA_BYTES = 1 << 20
@@ -34,10 +36,11 @@ class Profile(NamedTuple):
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """By their names without `.gz`. Where both forms lie, the plain one."""
+    """By the names that the profiler wrote. Of several forms of one, the nearest to that name."""
     with tables.reading(folder):
-        paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), reverse=True)
-    return dict(sorted({plain_name(path): path for path in paths}.items()))
+        found = [(as_written(path), path) for path in folder.iterdir() if not path.name.startswith(".")]
+    found.sort(key=lambda each: (each[0], each[1].name == each[0], each[1].name == f"{each[0]}.gz", each[1]))
+    return dict(found)
 
 
 def is_compute_profile(names: Collection[str]) -> bool:
@@ -59,7 +62,8 @@ def is_database(path: Path) -> bool:
 def stray(path: Path, named: bool) -> BadInput | None:
     if is_database(path):
         return database_refusal(path)
-    if named and is_profile([plain_name(path)]) and path.is_file():
+    name = as_written(path)
+    if named and (is_profile([name]) or name == CEILINGS_FILE) and path.is_file():
         return BadInput(path, "it is one file of a ROCm workload", "Name its folder.")
     return None
 
@@ -70,7 +74,16 @@ def database_refusal(path: Path) -> BadInput:
 
 
 def load(folder: Path, counters: Collection[str] | None) -> Profile:
-    """Raises BadInput."""
+    """Raises BadInput, also if the folder holds separate runs."""
+    profiles = load_runs(folder, counters)
+    if len(profiles) > 1:
+        cause = f"it holds separate runs of rocprofv3 ({', '.join(name or 'one unnamed' for name in profiles)})"
+        raise BadInput(folder, cause, "Import this folder by itself, which makes a workload of each run.")
+    return profiles[""]
+
+
+def load_runs(folder: Path, counters: Collection[str] | None) -> dict[str, Profile]:
+    """By the run's name, which is empty for the only run of a folder. Raises BadInput."""
     files = files_in(folder)
     passes = [path for name, path in files.items() if PASS_FILE.fullmatch(name)]
     if JOINED_FILE in files:
@@ -80,20 +93,20 @@ def load(folder: Path, counters: Collection[str] | None) -> Profile:
     elif passes and SYSTEM_FILE in files:
         profile = _of_passes([Table(path) for path in passes], counters)
     elif any(map(ROCPROFV3_FILE.fullmatch, files)):
-        return _of_rocprofv3(folder, files, counters)
+        return {name: _of_rocprofv3(folder, run, counters) for name, run in runs.by_name(folder, files).items()}
     else:
         raise _nothing_to_read(folder, files)
     sysinfo = files.get(SYSTEM_FILE, folder / SYSTEM_FILE)
     rooflines = [files[CEILINGS_FILE]] if CEILINGS_FILE in files else []
     ceilings = [device for path in rooflines for device in system.ceilings(path)]
     workload = replace(profile.workload, system=system.from_sysinfo(sysinfo), ceilings=ceilings)
-    return Profile(workload, [*profile.files, sysinfo, *rooflines])
+    return {"": Profile(workload, [*profile.files, sysinfo, *rooflines])}
 
 
 def _of_wide(joined: Table, files: dict[str, Path], counters: Collection[str] | None) -> Profile:
     times = Table(files[TIMES_FILE]) if TIMES_FILE in files else joined
     timed = joined if wide.has_times(joined) else times
-    levels = [Table(files[name]) for level in vocabulary.LEVELS if (name := f"{level}.csv") in files]
+    levels = [Table(files[name]) for name in LEVEL_FILES if name in files]
     workload = wide.read(joined, timed, levels, counters)
     if cause := times.lack(vocabulary.START, vocabulary.END):
         log.warning("%s: %s, so the times are those of %s", times.path, cause, joined.path.name)
@@ -104,20 +117,14 @@ def _of_passes(passes: list[Table], counters: Collection[str] | None) -> Profile
     return Profile(long.read(passes, counters, are_passes=True), [table.path for table in passes])
 
 
-def _of_rocprofv3(folder: Path, files: dict[str, Path], counters: Collection[str] | None) -> Profile:
-    # A process's files share the start of their names, most often its id.
-    runs = {match["run"] for name in files if (match := ROCPROFV3_FILE.fullmatch(name))}
-    paths, agents = [], []
-    for run in sorted(runs, key=lambda run: (len(run), run)):
-        if path := files.get(f"{run}counter_collection.csv") or files.get(f"{run}kernel_trace.csv"):
-            paths.append(path)
-        if path := files.get(f"{run}agent_info.csv"):
-            agents.append(path)
+def _of_rocprofv3(folder: Path, processes: list[runs.Process], counters: Collection[str] | None) -> Profile:
+    paths = [process.dispatches for process in processes if process.dispatches]
+    agents = [process.agents for process in processes if process.agents]
     if not paths:
         raise tables.NoDispatches(folder)
     workload = long.read([Table(path) for path in paths], counters, are_passes=False)
     if not agents:
-        log.warning("%s: it has no agent_info.csv, so the GPU is unknown", folder)
+        log.warning("%s: it has no agent_info.csv beside it, so the GPU is unknown", paths[0])
         return Profile(workload, paths)
     return Profile(replace(workload, system=system.from_agents(agents[0], int(workload.gpu[0]))), [*paths, agents[0]])
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchscope.producers.rocm import tables, vocabulary
+from batchscope.producers.rocm.names import as_written
 from batchscope.producers.rocm.tables import Table
 from batchscope.producers.rocm.vocabulary import (
     COUNTER,
@@ -23,9 +24,10 @@ from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.dispatches import Workload
 
 DURATION = "duration"
+FILE = "file"
 NO_COUNTER = -1
 # The rows that agree in these, in whichever pass, are one dispatch.
-IDENTITY = (PROCESS, DISPATCH, GPU, KERNEL, "Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup")
+IDENTITY = (PROCESS, FILE, DISPATCH, GPU, KERNEL, "Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup")
 # A trace gives these for each axis.
 AXES = {size: [f"{size}_{axis}" for axis in "XYZ"] for size in ("Grid_Size", "Workgroup_Size")}
 
@@ -38,7 +40,7 @@ def read(files: list[Table], wanted: Collection[str] | None, *, are_passes: bool
     The result has no system information.
     """
     for file in files:
-        is_trace = not are_passes and "kernel_trace" in file.path.name
+        is_trace = not are_passes and as_written(file.path).endswith("kernel_trace.csv")
         file.require(*DISPATCH_COLUMNS, *(() if is_trace else (COUNTER, VALUE)))
     kernels: dict[str, int] = {}
     counter_numbers: dict[str, int] = {}
@@ -67,7 +69,7 @@ def read(files: list[Table], wanted: Collection[str] | None, *, are_passes: bool
         kernel=rows[KERNEL][one_row],
         dispatch=rows[DISPATCH][one_row],
         gpu=rows[GPU][one_row],
-        rank=np.unique(rows[PROCESS][one_row], return_inverse=True)[1],
+        rank=_ranks(rows[PROCESS][one_row], rows[FILE][one_row]),
         start_ns=np.minimum.reduceat(rows[START][order], firsts),
         duration_ns=(middle[0] + middle[1]) / 2,
         counters=counters | _pivoted(rows, dispatch_of_row, len(firsts), numbers),
@@ -91,6 +93,8 @@ def _rows(file: Table, kernels: dict[str, int], counters: dict[str, int], proces
     # Each pass is a new process, so there the id tells nothing apart.
     has_ids = process is not None and PROCESS in file.names
     rows[PROCESS] = file.ids(PROCESS) if has_ids else np.full(file.rows, process or 0)
+    # Processes on two hosts, or in two containers, can have one id.
+    rows[FILE] = np.full(file.rows, process or 0, np.int32)
     if {COUNTER, VALUE} <= file.names and (values := file.numbers(VALUE)) is not None:
         rows[COUNTER], rows[VALUE] = _numbered(file, COUNTER, counters, vocabulary.column_name), values
     else:
@@ -113,6 +117,11 @@ def _grouped(rows: Rows) -> tuple[Integers, Integers]:
     order = np.lexsort([rows[DURATION], *reversed(keys)])
     differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     return order, np.flatnonzero(np.concatenate([[True], differs]))
+
+
+def _ranks(process: Integers, file: Integers) -> Integers:
+    """The dispatches are in the order of their process and file."""
+    return np.cumsum(np.concatenate([[False], (np.diff(process) != 0) | (np.diff(file) != 0)]), dtype=np.int64)
 
 
 def _pivoted(

@@ -31,6 +31,13 @@ def folders_in(folder: Path) -> dict[Path, int]:
     return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
+def load_runs(folder: Path, counters: Collection[str] | None) -> dict[str, list[Profile]]:
+    """As `load`, but by the run's name, for a folder that may hold separate runs."""
+    if folders_in(folder):
+        return {"": load(folder, counters)}
+    return {name: [profile] for name, profile in layouts.load_runs(folder, counters).items()}
+
+
 def load(folder: Path, counters: Collection[str] | None) -> list[Profile]:
     """Raises BadInput if any rank is damaged, since the rest would pass for the whole job."""
     folders = folders_in(folder)

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from batchscope.producers.files.opening import GZIP_ERRORS, Damaged, lines_of, open_by_name
+from batchscope.producers.files.opening import GZIP_ERRORS, Damaged, lines_of
 from batchscope.producers.rocm import vocabulary
+from batchscope.producers.rocm.names import is_gzipped
 from batchscope.producers.rocm.vocabulary import COUNTER, DISPATCH, END, GPU, KERNEL, PROCESS, START
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.errors import BadInput
@@ -53,7 +54,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    with reading(path), open_by_name(path) as file:
+    with reading(path), gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
         yield file
 
 
@@ -124,9 +125,9 @@ class Table:
             column_types={self._written[name]: kind for name, kind in types.items()},
             include_columns=[self._written[name] for name in names],
         )
-        with reading(self.path):
+        with reading(self.path), pa.input_stream(self.path, "gzip" if is_gzipped(self.path) else None) as file:
             options = arrow_csv.ReadOptions(block_size=block_bytes, use_threads=False)
-            return arrow_csv.read_csv(self.path, options, convert_options=wanted)
+            return arrow_csv.read_csv(file, options, convert_options=wanted)
 
     def labels(self, name: str) -> tuple[list[str], Integers]:
         """The distinct texts of a column, and each row's index into them."""

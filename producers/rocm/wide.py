@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from batchscope.producers.rocm import tables, vocabulary
+from batchscope.producers.rocm.names import as_written
 from batchscope.producers.rocm.tables import Table
 from batchscope.producers.rocm.vocabulary import DISPATCH, DISPATCH_COLUMNS, END, GPU, KERNEL, LEVEL_TOTAL, START
 from batchscope.schemas.arrays import Floats, Integers
@@ -44,7 +45,7 @@ def read(joined: Table, timed: Table, levels: list[Table], wanted: Collection[st
 
 
 def _level_counters(level: Table, rows: int, wanted: Collection[str] | None) -> dict[str, Integers | Floats]:
-    stem = level.path.name.partition(".")[0]
+    stem = as_written(level.path).removesuffix(".csv")
     names = {name if "/" in name else f"{stem}/{name}": name for name in _counters_among(level.names)}
     names = {full: name for full, name in names.items() if wanted is None or full in wanted}
     if not names:

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from batchscope.producers.files.opening import plain_name
-from batchscope.producers.rocm import chunks, clock, job, layouts, progress, ranks, system, tables
+from batchscope.producers.rocm import chunks, clock, job, layouts, names, progress, ranks, system, tables
 from batchscope.producers.rocm.layouts import Profile
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import workloads
@@ -41,7 +40,7 @@ def others_in(folder: Path) -> list[Path]:
     return [
         path
         for name, path in files.items()
-        if not (path in rank_folders or layouts.ROCPROFV3_FILE.fullmatch(name) or layouts.is_database(path))
+        if not (path in rank_folders or names.ROCPROFV3_FILE.fullmatch(name) or layouts.is_database(path))
     ]
 
 
@@ -62,27 +61,36 @@ def read_all(
     """Refuses the second of two folders of one name, which would silently become a version of the first."""
     taken: dict[str, Path] = {}
     for folder in folders:
-        own = default_name(folder) if name is None else name
-        if (other := taken.setdefault(own, folder)).resolve() == folder.resolve():
-            yield from read(folder, settings, name=own, overrides=overrides)
-        else:
-            yield refusal(BadInput(folder, f"{other} already has the name {own}", "Import it by itself, with --name."))
+        yield from read(folder, settings, name=name, overrides=overrides, taken=taken)
 
 
 def read(
-    folder: Path, settings: Settings, *, name: str | None = None, overrides: Mapping[str, str] | None = None
+    folder: Path,
+    settings: Settings,
+    *,
+    name: str | None = None,
+    overrides: Mapping[str, str] | None = None,
+    taken: dict[str, Path] | None = None,
 ) -> Source:
-    """All of the workload, or one refusal and nothing of it."""
+    """All of the folder's workloads, or one refusal and nothing of them. Their names are added to `taken`."""
     name = default_name(folder) if name is None else name
+    taken = {} if taken is None else taken
     with progress.bar(name) as show:
         try:
-            events = list(_events(folder, settings, name, dict(sorted((overrides or {}).items()))))
+            _take(name, folder, taken)
+            events: list[WorkloadEvent] = []
+            runs = {f"{name}-{run}" if run else name: each for run, each in ranks.load_runs(folder, None).items()}
+            for own, profiles in runs.items():
+                _take(own, folder, taken)
+                events += _events(folder, profiles, settings, own, dict(sorted((overrides or {}).items())))
             for event in events:
                 if fault := workloads.fault(event):
                     raise BadInput(folder, fault, "Correct that, and import the folder again.")
         except BadInput as error:
             yield refusal(error)
             return
+        if len(runs) > 1:
+            log.info("%s: its separate runs are the workloads %s.", folder, ", ".join(runs))
         sizes = [len(event.chunk.kernel) if event.chunk else 0 for event in events]
         done, total = 0, sum(sizes)
         for event, size in zip(events, sizes, strict=True):
@@ -90,8 +98,14 @@ def read(
             yield event
 
 
-def _events(folder: Path, settings: Settings, name: str, overrides: dict[str, str]) -> Iterator[WorkloadEvent]:
-    profiles = ranks.load(folder, None)
+def _take(name: str, folder: Path, taken: dict[str, Path]) -> None:
+    if (other := taken.setdefault(name, folder)).resolve() != folder.resolve():
+        raise BadInput(folder, f"{other} already has the name {name}", "Import it by itself, with --name.")
+
+
+def _events(
+    folder: Path, profiles: list[Profile], settings: Settings, name: str, overrides: dict[str, str]
+) -> Iterator[WorkloadEvent]:
     first = profiles[0].workload
     system.check_overrides(folder, first.system, overrides)
     job_id = settings.job or job.from_environment()
@@ -152,6 +166,6 @@ def _content_hash(profiles: list[Profile], overrides: dict[str, str]) -> str:
     for workload, files in profiles:
         for path in files:
             with tables.opened(path) as file:
-                digest.update(os.fsencode(f"{workload.rank[0]}/{plain_name(path)}"))
+                digest.update(os.fsencode(f"{workload.rank[0]}/{names.as_written(path)}"))
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
