@@ -74,15 +74,6 @@ class Input:
                 raise Damaged(damage[0])
 
 
-def open_by_name(path: Path) -> io.BufferedReader | gzip.GzipFile:
-    """For a file that pyarrow opens too, which tells gzip by the name. Reading it may raise GZIP_ERRORS."""
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
-
-
-def plain_name(path: Path) -> str:
-    return path.name.removesuffix(".gz")
-
-
 def lines_of(text: TextIO) -> Iterator[str]:
     """Raises Damaged at a line too long to be a table's, before it fills the memory."""
     while line := text.readline(MAX_LINE_CHARACTERS + 1):

@@ -121,7 +121,8 @@ def start_consumers(site):
 def check_servers(site, inputs, graphite):
     """Only once every stage has caught up, so that a number which is too high cannot hide behind a lag."""
     site.wait_until_read("process", topics.SAMPLES, topics.ADS, topics.WORKLOADS, topics.PARTIALS)
-    site.wait_until_read("elasticsearch", topics.STATISTICS, topics.ADS, topics.SLURM_JOBS, topics.WORKLOAD_RESULTS)
+    site.wait_until_read("process", topics.SLURM_JOBS, topics.JOB_FACTS)
+    site.wait_until_read("elasticsearch", topics.STATISTICS, topics.ADS, topics.LEDGER, topics.WORKLOAD_RESULTS)
     site.wait_until_read("graphite", topics.STATISTICS, topics.POOL_POINTS)
     url = site.settings.elasticsearch
     eventually(lambda: inputs.check_store(["--elasticsearch", url, "--prefix", site.prefix]), 30)

@@ -43,7 +43,7 @@ def test_totals_are_exact_after_repeats_revisions_epochs_and_a_registry_outage(k
     (tmp_path / "history.json").write_text(json.dumps([ended(), epoch, ended(2), ended()]))
     site.run("produce", "condor", tmp_path / "history.json")
     worker = site.start("process")
-    site.wait_until_read("process", topics.HISTORY)
+    site.wait_until_read("process", topics.HISTORY, topics.JOB_FACTS)
     worker.stop()
 
     with StubRegistry() as registry:
@@ -54,7 +54,7 @@ def test_totals_are_exact_after_repeats_revisions_epochs_and_a_registry_outage(k
         worker = site.start("process", env=env)
         worker.wait_for("schema registry at")
         registry.failing = None
-        site.wait_until_read("process", topics.SLURM_JOBS)
+        site.wait_until_read("process", topics.SLURM_JOBS, topics.JOB_FACTS)
         worker.stop()
         name = topics.JOBS.full_name(site.prefix)
         command = [sys.executable, EXAMPLE, "--kafka", kafka.bootstrap, "--topic", name, "--registry", registry.url]
@@ -66,5 +66,5 @@ def test_totals_are_exact_after_repeats_revisions_epochs_and_a_registry_outage(k
     with closing(Reader(site.settings, "test")) as reader:
         messages = [m for p in range(3) for batch in reader.read(name, p, *reader.bounds(name, p)) for m in batch]
     assert all(message.partition == zlib.crc32(message.key) % 3 for message in messages)
-    # The first worker's four records, which the second did not make again, and then seven from each listing.
-    assert Counter(message.value[0] for message in messages) == {0xC3: 4, 0: 14}
+    # The first worker's two jobs and one run, which the second did not make again, and then seven from each listing.
+    assert Counter(message.value[0] for message in messages) == {0xC3: 3, 0: 14}
