@@ -23,13 +23,21 @@ FIX = "docs/slurm-jobs.md gives the commands whose output can be read."
 JOBS_PER_BATCH = 500
 
 
-def parse(output: bytes | str, place: object) -> Listing:
-    """With its jobs as a list. Raises BadInput if none of it can be used."""
+def parse(output: bytes | str, place: object, delimiter: str | None = None) -> Listing:
+    """With its jobs as a list. Raises BadInput if none of it can be used.
+
+    `delimiter` is a token that no user can know, and that follows every cell of a table, the last of a row too.
+    """
     content = output if isinstance(output, str) else webencodings.decode(output, "utf-8", "replace")[0]
     with closing(sqlite3.connect(":memory:")) as database:
         listing, jobs = Listing(), Spool(database)
         try:
-            for _ in fill(listing, jobs, io.StringIO(content)):
+            text = io.StringIO(content)
+            for _ in (
+                text_format.fill_delimited(listing, jobs, content, delimiter)
+                if delimiter
+                else fill(listing, jobs, text)
+            ):
                 pass
         except (ValueError, Damaged) as error:
             raise BadInput(place, str(error), FIX) from error

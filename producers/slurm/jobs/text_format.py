@@ -56,6 +56,23 @@ def fill(listing: Listing, jobs: Spool, head: str, lines: Iterator[str]) -> Iter
     header = next(lines)
     if not _is_header(header):
         raise ValueError("its first line is not a header with | between the names, and no quotes")
+    return _add_rows(listing, jobs, _table_rows(_start_table(listing, header), header.count("|") + 1, lines))
+
+
+def fill_delimited(listing: Listing, jobs: Spool, content: str, delimiter: str) -> Iterator[None]:
+    """Rows are found by counting cells, so a line break in a cell ends nothing."""
+    header = content.partition("\n")[0]
+    width, cells = header.count(delimiter), content.split(delimiter)
+    if not header.endswith(delimiter) or not _is_header(header.replace(delimiter, "|")):
+        raise ValueError(f"it starts with {header[:40]!r}, which is no known header")
+    if (len(cells) - 1) % width or cells[-1].strip() or not all(cell[:1] == "\n" for cell in cells[width:-1:width]):
+        raise ValueError("it is cut short, or its columns do not match the header")
+    columns = _start_table(listing, "|".join(cells[:width]))
+    starts = enumerate(range(width, len(cells) - 1, width), 2)
+    return _add_rows(listing, jobs, ((n, {key: cells[at + i] for key, i in columns.items()}) for n, at in starts))
+
+
+def _start_table(listing: Listing, header: str) -> dict[str, int]:
     columns = _columns(header)
     if not {"jobid", "jobidraw"} & columns.keys():
         if "cpus" not in columns:
@@ -66,7 +83,7 @@ def fill(listing: Listing, jobs: Spool, head: str, lines: Iterator[str]) -> Iter
     else:
         # sacct calls these Submit and Start.
         listing.kind = "queue" if re.search("(submit|start)_?time", header, re.IGNORECASE) else "accounting"
-    return _add_rows(listing, jobs, _table_rows(columns, header.count("|") + 1, lines))
+    return columns
 
 
 def _column(name: str) -> str:
@@ -168,7 +185,7 @@ def _add_step(job: SlurmJob, row: Row) -> None:
 
 def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
     cell = facts.texts(row).get
-    array_job, _, tasks = row.get("jobid", "").partition("_")
+    array_job, _, tasks = row.get("jobid", "").strip().partition("_")
     code, signal = facts.exit_status(cell("exitcode"))
     job = SlurmJob(
         id=job_id,
@@ -177,7 +194,7 @@ def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
         array_job=cell("arrayjobid") or facts.text(array_job),
         array_tasks=facts.text(row.get("arraytaskid") or tasks.strip("[]"), facts.MAX_LIST_LENGTH),
         run=int(restarts) if (restarts := cell("restarts")) else None,
-        name=cell("jobname"),
+        name=row.get("jobname", "")[: facts.MAX_TEXT_LENGTH] or None,
         user=cell("user"),
         group=cell("group"),
         account=cell("account"),
