@@ -1,13 +1,16 @@
 """What Slurm says of its jobs. `avro/slurm_jobs.avsc` describes each field."""
 
 import re
+from operator import attrgetter
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
 
 # A run in any other state is over.
 UNFINISHED = ("pending", "configuring", "running", "suspended", "stopped", "completing")
+# A plain id or, from saved output that lacks it, that of an array's element or a SLUID.
+_ID = re.compile(r"\d{1,20}|\d{1,10}_\d{1,10}|s[0-9A-Z]{13}")
 _INDICES = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 
 
@@ -52,6 +55,9 @@ class SlurmJob(Struct, kw_only=True):
     missing_columns: tuple[str, ...] = ()
 
 
+_numbers = attrgetter(*(name for name, kind in SlurmJob.__annotations__.items() if kind in (int | None, float | None)))
+
+
 class SlurmJobBatch(Struct):
     cluster: str
     seen_at: int
@@ -79,11 +85,12 @@ def fault(batch: SlurmJobBatch) -> str | None:
 
 
 def job_fault(job: SlurmJob) -> str | None:
-    if not (job.id.isdecimal() and len(job.id) <= 20 and 0 < len(job.state) <= MAX_NAME_LENGTH):
+    if not (_ID.fullmatch(job.id) and 0 < len(job.state) <= MAX_NAME_LENGTH):
         return "a job lacks its plain id or its state"
-    if any(at is not None and not 0 < at < MAX_TIME for at in (job.submitted_at, job.started_at, job.ended_at)):
-        return "a job's time is not in Unix seconds"
-    for value in structs.astuple(job):
-        if isinstance(value, (int, float)) and not 0 <= value < 2**63:
+    for at in (job.submitted_at, job.eligible_at, job.started_at, job.ended_at):
+        if at is not None and not 0 < at < MAX_TIME:
+            return "a job's time is not in Unix seconds"
+    for value in _numbers(job):
+        if value is not None and not 0 <= value < 2**63:
             return "a job's number is negative or out of range"
     return None

@@ -40,8 +40,9 @@ def read(path: Path, content):
         SACCT.replace("JobID", "JOBID"),
         SACCT.encode("utf-16"),
         gzip.compress(SACCT.encode(), mtime=0),
+        f"Our jobs\n\n{SACCT}",
     ],
-    ids=["carriage returns", "spaces", "capitals", "utf-16", "gzip"],
+    ids=["carriage returns", "spaces", "capitals", "utf-16", "gzip", "title"],
 )
 def test_a_listing_saved_another_way_gives_the_same_job(tmp_path, content):
     [batch] = read(tmp_path / "sacct", content)
@@ -53,7 +54,6 @@ def test_a_listing_saved_another_way_gives_the_same_job(tmp_path, content):
     ("content", "cause"),
     [
         (SACCT.replace("|", ";"), "header with | between"),
-        (f"Our jobs\n\n{SACCT}", "first line is not a header"),
         (SACCT.replace("1700000000", "1.7E+09"), "'1.7E+09' is not a time"),
         (gzip.compress(SACCT.encode())[:-4], "gzip data is cut short"),
         (SQUEUE.format("7.0", "N/A"), "line 2: its id is that of a step"),

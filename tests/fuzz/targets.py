@@ -5,6 +5,7 @@ import json
 import shutil
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import fastavro
@@ -69,7 +70,18 @@ def classads(scratch):
 
 
 def slurm_listings(scratch):
-    return _file([(path.name, path.read_bytes()) for path in sorted(LISTINGS.glob("s*"))], scratch)
+    found = [*sorted(LISTINGS.glob("s*")), *sorted((CAPTURES / "job-faults").glob("slurm-*"))]
+    return _file([(path.name, path.read_bytes()) for path in found], scratch)
+
+
+def slurm_layouts(scratch):
+    """Listings with a secret delimiter, and each one joined to the next."""
+    texts = [path.read_bytes() for path in sorted((CAPTURES / "job-faults").glob("slurm-*"))]
+    secret = b"|0123456789abcdef|"
+    tables = [text for text in texts if text.startswith(b"JobIDRaw|")]
+    texts += [text.replace(b"|", secret).replace(b"\n", secret + b"\n") for text in tables]
+    joined = [first + second for first, second in pairwise(texts)]
+    return _file([("listing", text) for text in texts + joined], scratch)
 
 
 def slurm_extracts(scratch):
@@ -215,7 +227,7 @@ def messages(scratch):
 TARGETS = {
     target.__name__: target
     for target in (
-        *(classads, slurm_listings, slurm_extracts, slurm_lines, slurm_conf, rocm_csv),
+        *(classads, slurm_listings, slurm_layouts, slurm_extracts, slurm_lines, slurm_conf, rocm_csv),
         *(formulas, typed_times, page_tokens, settings_file, messages),
     )
 }

@@ -36,3 +36,9 @@ def stored(store, *listings):
     for items in listings:
         feed(store, items)
     return {(body["job"], body["run"]): body for _, _, body in store.find(JOBS, {})}
+
+
+def read_text(folder, text):
+    (folder / "listing").write_text(text)
+    assert files.recognises((folder / "listing").read_bytes())
+    return read(folder / "listing")

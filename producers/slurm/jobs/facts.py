@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from batchscope.schemas.ads import MAX_NAME_LENGTH
@@ -15,6 +16,11 @@ MIB = 2**20
 MAX_TEXT_LENGTH = 500
 MAX_LIST_LENGTH = 8000
 _NOTHING = {"", "N/A", "n/a", "(null)", "None", "NONE", "Unknown", "None assigned"}
+# Slurm's NO_VAL and INFINITE are the two highest numbers of 32 bits.
+NO_VALUE = 2**32 - 2
+_SLUID = re.compile(r"[sS][0-9A-Za-z]{13}")
+# Slurm may count the restart that ends a run in that run's record too.
+_RESTARTED = ("requeued", "preempted", "node_fail")
 _SIZE = re.compile(r"([\d.]+)([KMGTP]?)[nc]?")
 # The queue shows a passing flag in place of the state. In sacct, "requeued" and "resizing" end a run.
 _QUEUE_STATES = {
@@ -36,12 +42,19 @@ class Listing:
     kind: ListingType = "some jobs"
     # It can be gone through more than once.
     jobs: Iterable[SlurmJob] = ()
-    nodes: dict[str, Node] = field(default_factory=dict)
-    # When it was printed, if it says.
+    # By cluster and name.
+    nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
+    # Those of its jobs or nodes. The name is empty where it gives none.
+    clusters: set[str] = field(default_factory=set)
+    # The latest time that it shows to have passed.
     time: int | None = None
     # How many records were left out, and the place and cause of the first.
     faults: int = 0
     first_fault: str = ""
+    # The columns in which sacct cut a job's value short.
+    cut_columns: set[str] = field(default_factory=set)
+    # Why none of it can be used, if so.
+    unusable: str = ""
 
     def leave_out(self, place: str, error: Exception) -> None:
         if not self.faults:
@@ -54,6 +67,31 @@ def text(value: object, limit: int = MAX_TEXT_LENGTH) -> str | None:
     return None if cleaned in _NOTHING else cleaned[:limit]
 
 
+def name(value: object) -> str | None:
+    """A user's own text, in which no word or blank means anything."""
+    return None if value is None else str(value)[:MAX_TEXT_LENGTH] or None
+
+
+def cluster(value: object) -> str:
+    return (text(value, MAX_NAME_LENGTH) or "") if value else ""
+
+
+def sluid(value: object) -> str | None:
+    """Slurm prints zeros for a run that has none."""
+    is_one = isinstance(value, str) and _SLUID.fullmatch(value) and value[1:].strip("0")
+    return "s" + str(value)[1:].upper() if is_one else None
+
+
+@lru_cache(maxsize=256)
+def state(value: str) -> str:
+    # sacct writes "CANCELLED by 1000".
+    return value.lower().partition(" ")[0].rstrip("+")
+
+
+def limit(minutes: int | None) -> float | None:
+    return minutes * 60.0 if minutes and minutes < NO_VALUE else None
+
+
 def texts(row: dict[str, str]) -> dict[str, str]:
     """As `text`, for a whole row at once. What is not there is left out."""
     return {key: cleaned[:MAX_TEXT_LENGTH] for key, value in row.items() if (cleaned := value.strip()) not in _NOTHING}
@@ -64,9 +102,11 @@ def moment(value: str | None) -> int | None:
     if value is None:
         return None
     try:
-        return (int(value) if value.isdecimal() else int(datetime.fromisoformat(value).timestamp())) or None
+        at = int(value) if value.isdecimal() else int(datetime.fromisoformat(value).timestamp())
     except ValueError:
         raise ValueError(f"{value[:40]!r} is not a time in Unix seconds or ISO 8601") from None
+    # NO_VAL is a day in 2106, here perhaps in another time zone.
+    return None if at == 0 or abs(at - NO_VALUE) < 2 * 86400 else at
 
 
 def size(value: str, plain_unit: int = MIB) -> float:
@@ -78,7 +118,13 @@ def size(value: str, plain_unit: int = MIB) -> float:
 def duration(value: str) -> float:
     """[days-][hours:]minutes:seconds"""
     days, _, clock = value.rpartition("-")
-    return int(days or 0) * 86400.0 + sum(float(part) * 60.0**n for n, part in enumerate(reversed(clock.split(":"))))
+    seconds = 0.0
+    try:
+        for part in clock.split(":"):
+            seconds = 60 * seconds + float(part)
+        return int(days or 0) * 86400.0 + seconds
+    except ValueError:
+        raise ValueError(f"{value[:40]!r} is not a duration") from None
 
 
 def exit_status(value: str | None) -> tuple[int | None, int | None]:
@@ -97,32 +143,52 @@ def tres(value: str | None) -> dict[str, str]:
 def allocate(job: SlurmJob, requested: dict[str, str], allocated: dict[str, str], *, no_memory_limit: bool) -> None:
     """Slurm fills in the nodes' whole memory for a request of 0, so the caller must tell that case."""
     resources = requested | allocated
-    if "cpu" in resources:
+    # A column of allocated CPUs says more than the request does.
+    if "cpu" in allocated or ("cpu" in requested and not (job.cpus and job.started_at)):
         job.cpus = size(resources["cpu"], 1)
+    if "cpu" in requested and job.cpus and 0 < (cpus := size(requested["cpu"], 1)) < job.cpus:
+        job.asked_cpus = cpus
+    if not job.node_count and "node" in allocated:
+        job.node_count = int(size(allocated["node"], 1))
     by_model = [float(count) for name, count in resources.items() if name.startswith("gres/gpu:")]
     job.gpus = float(resources.get("gres/gpu", sum(by_model))) or None
     if no_memory_limit:
         job.memory_bytes = 0.0
     elif "mem" in resources:
         job.memory_bytes = size(resources["mem"])
+        if 0 < (memory := size(requested.get("mem", "0"))) < job.memory_bytes:
+            job.asked_memory_bytes = memory
 
 
-def settled(job: SlurmJob) -> SlurmJob:
+def settled(job: SlurmJob, *, lists_start: bool = True) -> SlurmJob:
     """Without the forecasts and placeholders that Slurm prints as if they were facts. Raises ValueError."""
-    # sacct writes "CANCELLED by 1000".
-    state = job.state.lower().partition(" ")[0].rstrip("+")
-    job.state = state if job.accounted else _QUEUE_STATES.get(state, state)
+    job.state = state(job.state) if job.accounted else _QUEUE_STATES.get(state(job.state), state(job.state))
     if job.array_tasks is None:
         job.array_job = None
-    # A job that is cancelled while it waits is given its end as its start.
-    if job.state == "pending" or (job.nodes is None and job.started_at == job.ended_at):
-        job.started_at = job.nodes = None
+    if job.het_job is None or job.het_offset is None:
+        job.het_job = job.het_offset = None
+    if job.accounted and job.state in _RESTARTED:
+        job.run = None
+    if lists_start:
+        # A job that is cancelled while it waits is given its end as its start.
+        has_run = job.started_at is not None and (job.nodes is not None or job.started_at != job.ended_at)
+    else:
+        has_run = bool(job.wall_seconds or job.cpu_seconds or job.nodes or job.state != "cancelled")
+    if job.state == "pending" or not has_run:
+        job.started_at = job.nodes = job.node_count = job.wall_seconds = job.asked_cpus = job.asked_memory_bytes = None
     if job.state in UNFINISHED:
         job.ended_at = None
-    if job.state in UNFINISHED or job.started_at is None:
-        job.wall_seconds = job.cpu_seconds = job.peak_memory_bytes = job.exit_code = job.exit_signal = None
-    # Both are 0 where nothing gathers usage.
-    job.cpu_seconds, job.peak_memory_bytes = job.cpu_seconds or None, job.peak_memory_bytes or None
+    if job.state in UNFINISHED or not has_run:
+        job.cpu_seconds = job.exit_code = job.exit_signal = None
+    # A begin time is shown before it has come, and a requeued run is given that of the next.
+    is_ahead = job.pending_reason == "BeginTime" and job.state == "pending"
+    if job.eligible_at and (is_ahead or job.eligible_at > (job.started_at or job.ended_at or job.eligible_at)):
+        job.eligible_at = None
+    if job.state != "pending":
+        job.pending_reason = None
+    # CPU time is 0 where nothing gathers usage.
+    job.cpu_seconds, job.time_limit_seconds = job.cpu_seconds or None, job.time_limit_seconds or None
+    job.node_count = job.node_count or None
     job.exit_signal = job.exit_signal or None
     # A code of 0 is also printed for a run that never exited, and by 22.05's `sacct --json` for one that failed.
     if job.exit_code == 0 and job.state != "completed":
@@ -130,6 +196,22 @@ def settled(job: SlurmJob) -> SlurmJob:
     if cause := job_fault(job):
         raise ValueError(cause)
     return job
+
+
+def still_missing(job: SlurmJob) -> tuple[str, ...]:
+    """Of the job's `missing_columns`, those for which nothing else gave the figure."""
+    has_run = bool(job.started_at or job.wall_seconds or job.cpu_seconds or job.exit_code or job.state == "completed")
+    is_over = has_run and job.state not in UNFINISHED
+    lacks_peak = is_over and job.peak_memory_bytes is None
+    lacks = {
+        "AllocTRES": job.cpus is None or job.memory_bytes is None,
+        "ReqMem": job.memory_bytes is None,
+        "Elapsed": job.state != "pending" and job.wall_seconds is None and not (job.started_at and job.ended_at),
+        "TotalCPU": is_over and job.cpu_seconds is None,
+        "TRESUsageInTot": lacks_peak,
+        "NTasks": lacks_peak,
+    }
+    return tuple(column for column in job.missing_columns if lacks.get(column))
 
 
 def node(state_words: list[str], cpus: float) -> Node:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 from batchscope.producers.slurm.jobs import facts, json_stream
 from batchscope.producers.slurm.jobs.facts import Listing, ListingType, Node
-from batchscope.producers.slurm.jobs.spool import Spool
+from batchscope.producers.slurm.jobs.lines import Lines
+from batchscope.producers.slurm.jobs.spool import Run, Spool
+from batchscope.producers.slurm.jobs.steps import Step
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.slurm_jobs import SlurmJob
 
@@ -15,13 +17,20 @@ _SIGN = re.compile(r'"(Slurm|slurm|accrue_time|allocation_nodes|burstbuffer_netw
 _LISTS = ("jobs", "nodes", "sinfo")
 # Flags that squeue shows in place of the base state.
 _SHOWN_FLAGS = ("COMPLETING", "CONFIGURING")
+# sacct shows these too: a run with ["PENDING", "REQUEUED"] is over.
+_ENDING_FLAGS = ("REQUEUED", "RESIZING", "REVOKED")
+# The options with which squeue shows only some of the waiting and running jobs.
+_FILTER = re.compile(
+    r" (-[AjLnpqRuw]|--(account|job|licenses|me|name|nodelist|partition|qos|reservation|user)"
+    r"|(-t|--states?\b)(?![ =]?(all|ALL)))"
+)
 
 
 def recognises(head: str) -> bool:
     return bool(_START.match(head) and _SIGN.search(head))
 
 
-def fill(listing: Listing, jobs: Spool, text: TextIO) -> Iterator[None]:
+def fill(listing: Listing, jobs: Spool, text: Lines) -> Iterator[None]:
     """Reads what follows the opening brace, an entry at each step. Raises ValueError if the whole is unusable."""
     # Later releases print these after the list.
     about: dict[str, Any] = dict.fromkeys(("meta", "errors", "last_update"))
@@ -29,7 +38,6 @@ def fill(listing: Listing, jobs: Spool, text: TextIO) -> Iterator[None]:
     for key, value in json_stream.members(text, _LISTS):
         if isinstance(value, Iterator):
             lists.add(key)
-            listing.kind = _kind_of_jobs(about, listing.kind)
             yield from _add_entries(listing, jobs, key, value)
         elif key in about:
             about[key] = value
@@ -40,29 +48,34 @@ def fill(listing: Listing, jobs: Spool, text: TextIO) -> Iterator[None]:
         raise ValueError("it lists neither jobs nor nodes")
     listing.kind = _kind_of_jobs(about, listing.kind) if "jobs" in lists else "nodes"
     if isinstance(time := _at(about, "last_update"), int) and 0 < time < MAX_TIME:
-        listing.time = time
+        listing.time = max(time, listing.time or 0)
 
 
 def _add_entries(listing: Listing, jobs: Spool, key: str, entries: Iterator[Any]) -> Iterator[None]:
     for number, entry in enumerate(entries, 1):
-        # Only sacct has this. The first entry that can be read decides.
-        if listing.faults == number - 1 and _at(entry, "state", "current"):
-            listing.kind = "accounting"
         try:
             if key != "jobs":
-                listing.nodes |= _nodes(entry)
+                listing.nodes |= {("", name): node for name, node in _nodes(entry).items()}
+                listing.clusters.add("")
+            # Only sacct has this.
+            elif _at(entry, "state", "current"):
+                listing.kind = "accounting"
+                jobs.append(_accounted(entry))
             else:
-                jobs.append(_accounted(entry) if listing.kind == "accounting" else _queued(entry))
+                jobs.append(_queued(entry))
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             listing.leave_out(f"entry {number}", error)
         yield
 
 
 def _kind_of_jobs(about: dict[str, Any], so_far: ListingType) -> ListingType:
-    origin = f"{_at(about, 'meta', 'command')} {_at(about, 'meta', 'plugin', 'type')}"
-    if so_far == "accounting" or "sacct" in origin or "/db" in origin:
+    words, plugin = _at(about, "meta", "command"), str(_at(about, "meta", "plugin", "type"))
+    command = " ".join(map(str, words)) if isinstance(words, list) else str(words or "")
+    program = command.partition(" ")[0].rpartition("/")[2]
+    if so_far == "accounting" or program == "sacct" or "/db" in plugin or "slurmdbd" in plugin:
         return "accounting"
-    return "some jobs" if "scontrol" in origin else "queue"
+    # 22.05 and slurmrestd name no command. Before 26.05.2, scontrol leaves its own name out.
+    return "queue" if program in ("squeue", "", "slurmrestd") and not _FILTER.search(command) else "some jobs"
 
 
 def _at(value: Any, *path: str) -> Any:
@@ -82,66 +95,112 @@ def _words(state: str | list[str]) -> list[str]:
     return [state] if isinstance(state, str) else state
 
 
-def _job(entry: dict[str, Any], state: str | list[str]) -> SlurmJob:
+def _number(value: Any, *path: str) -> int | None:
+    """Older releases print NO_VAL as it is."""
+    number = _at(value, *path)
+    return None if number is None or int(number) >= facts.NO_VALUE else int(number)
+
+
+def _moments(value: Any, *keys: str) -> list[int | None]:
+    return [facts.moment(_text(value, key)) for key in keys]
+
+
+def _signal(entry: dict[str, Any]) -> int:
+    return _number(entry, "exit_code", "signal", "id") or _number(entry, "exit_code", "signal", "signal_id") or 0
+
+
+def _job(entry: dict[str, Any], state: str | list[str], shown_flags: tuple[str, ...]) -> SlurmJob:
     """What squeue and sacct name alike."""
     base, *flags = _words(state)
     if isinstance(_at(entry, "exit_code"), dict):
-        signal = _at(entry, "exit_code", "signal", "id") or _at(entry, "exit_code", "signal", "signal_id")
-        code, signal = facts.exit_status(f"{_at(entry, 'exit_code', 'return_code') or 0}:{signal or 0}")
+        code, signal = facts.exit_status(f"{_at(entry, 'exit_code', 'return_code') or 0}:{_signal(entry)}")
     else:
         code, signal = facts.exit_status(_text(entry, "exit_code"))
     return SlurmJob(
         id=str(entry["job_id"]),
-        state=next((flag for flag in flags if flag in _SHOWN_FLAGS), base),
-        run=int(restarts) if (restarts := _text(entry, "restart_cnt")) else None,
-        name=_text(entry, "name"),
+        state=next((flag for flag in flags if flag in shown_flags), base),
+        run=_number(entry, "restart_cnt"),
+        name=facts.name(entry.get("name")),
         account=_text(entry, "account"),
         partition=_text(entry, "partition"),
         nodes=_text(entry, "nodes"),
         exit_code=code,
         exit_signal=signal,
+        qos=_text(entry, "qos"),
+        sluid=facts.sluid(entry.get("sluid") or _at(entry, "step_id", "sluid")),
     )
 
 
-def _queued(entry: dict[str, Any]) -> SlurmJob:
-    job = _job(entry, entry["job_state"])
+def _queued(entry: dict[str, Any]) -> Run:
+    job = _job(entry, entry["job_state"], _SHOWN_FLAGS)
     if _at(entry, "array_job_id"):
         job.array_job = _text(entry, "array_job_id")
         waiting = facts.text(entry.get("array_task_string"), facts.MAX_LIST_LENGTH)
         job.array_tasks = waiting or _text(entry, "array_task_id")
+    if _number(entry, "het_job_id"):
+        job.het_job, job.het_offset = _text(entry, "het_job_id"), _number(entry, "het_job_offset")
     job.user = _text(entry, "user_name") or _text(entry, "user_id")
     job.group = _text(entry, "group_name")
-    job.submitted_at, job.started_at, job.ended_at = (
-        facts.moment(_text(entry, key)) for key in ("submit_time", "start_time", "end_time")
+    job.submitted_at, job.eligible_at, job.started_at, job.ended_at, changed_at = _moments(
+        entry, "submit_time", "eligible_time", "start_time", "end_time", "suspend_time"
     )
     job.cpus = facts.size(cpus, 1) if (cpus := _text(entry, "cpus")) else None
+    job.node_count, job.pending_reason = _number(entry, "node_count"), _text(entry, "state_reason")
+    job.time_limit_seconds = facts.limit(_number(entry, "time_limit"))
     no_limit = not any(_at(entry, f"memory_per_{unit}") for unit in ("node", "cpu", "tres"))
     requested, allocated = (facts.tres(_text(entry, f"tres_{which}_str")) for which in ("req", "alloc"))
     facts.allocate(job, requested, allocated, no_memory_limit=no_limit)
-    return facts.settled(job)
+    run = Run(facts.settled(job), facts.cluster(entry.get("cluster")))
+    # suspend_time is when it was last suspended or resumed, and pre_sus_time how long it had run by then.
+    if changed_at and job.started_at and job.started_at <= changed_at < MAX_TIME:
+        since = max(job.ended_at - changed_at, 0) if job.ended_at else 0
+        job.wall_seconds = float(max(_number(entry, "pre_sus_time") or 0, 0) + since)
+        run.resumed_at = None if job.ended_at or job.state == "suspended" else changed_at
+    return run
 
 
-def _accounted(entry: dict[str, Any]) -> SlurmJob:
-    job = _job(entry, entry["state"]["current"])
+def _accounted(entry: dict[str, Any]) -> Run:
+    job = _job(entry, entry["state"]["current"], _SHOWN_FLAGS + _ENDING_FLAGS)
     job.accounted = True
     if _at(entry, "array", "job_id"):
         job.array_job = _text(entry, "array", "job_id")
         job.array_tasks = _text(entry, "array", "task_id") or _text(entry, "array", "task")
+    if _number(entry, "het", "job_id"):
+        job.het_job, job.het_offset = _text(entry, "het", "job_id"), _number(entry, "het", "job_offset")
     job.user, job.group = _text(entry, "user"), _text(entry, "group")
-    job.submitted_at, job.started_at, job.ended_at = (
-        facts.moment(_text(entry, "time", key)) for key in ("submission", "start", "end")
+    job.submitted_at, job.eligible_at, job.started_at, job.ended_at = _moments(
+        entry.get("time"), "submission", "eligible", "start", "end"
     )
     job.wall_seconds = float(elapsed) if (elapsed := _text(entry, "time", "elapsed")) else None
-    steps = entry.get("steps") or []
-    # 22.05 leaves the job's own total at 0.
-    job.cpu_seconds = _cpu_seconds(entry) or sum(map(_cpu_seconds, steps))
-    # A step's usage is filed under "requested".
-    peaks = (float(_tres(_at(step, "tres", "requested", "total")).get("mem", 0)) for step in steps)
-    job.peak_memory_bytes = max(peaks, default=None)
+    # 22.05 leaves this at 0, and the steps give it.
+    job.cpu_seconds = _cpu_seconds(entry)
+    job.node_count, job.pending_reason = _number(entry, "allocation_nodes"), _text(entry, "state", "reason")
+    job.time_limit_seconds = facts.limit(_number(entry, "time", "limit"))
     stated = [_at(entry, "required", key) for key in ("memory", "memory_per_node", "memory_per_cpu")]
     requested, allocated = (_tres(_at(entry, "tres", which)) for which in ("requested", "allocated"))
     facts.allocate(job, requested, allocated, no_memory_limit=0 in stated and not any(stated))
-    return facts.settled(job)
+    steps = [_step(step) for step in entry.get("steps") or []]
+    return Run(facts.settled(job), facts.cluster(entry.get("cluster")), steps)
+
+
+def _step(entry: dict[str, Any]) -> Step:
+    # By release, the id is "batch", "106.batch" or an object.
+    name = _text(entry, "step", "id", "step_id") or _text(entry, "step", "id") or "?"
+    # A step's usage is filed under "requested", and its CPU time is in milliseconds.
+    usage = {item["type"]: item.get("count") for item in _at(entry, "tres", "requested", "total") or []}
+    memory = max(float(usage.get("mem") or 0), 0.0)
+    start, end = _moments(entry.get("time"), "start", "end")
+    return Step(
+        name.rpartition(".")[2],
+        facts.state(next(iter(_words(entry.get("state") or "")), "")),
+        _signal(entry),
+        start,
+        end,
+        _cpu_seconds(entry),
+        None if usage.get("cpu") is None else usage["cpu"] / 1000,
+        memory,
+        memory,
+    )
 
 
 def _cpu_seconds(entry: dict[str, Any]) -> float:

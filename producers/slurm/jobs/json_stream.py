@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from typing import Any, TextIO
+from typing import Any
 
 import msgspec
 
 from batchscope.producers.files.opening import BLOCK_CHARACTERS
+from batchscope.producers.slurm.jobs.lines import Lines
 
 # A job of sacct holds all its steps, at some 5,000 characters each.
 MAX_VALUE_CHARACTERS = 64_000_000
@@ -15,8 +16,8 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
-def members(text: TextIO, streamed: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """The keys and values that follow an opening brace. Raises ValueError.
+def members(text: Lines, streamed: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """The keys and values that follow an opening brace. What follows the closing one is put back. Raises ValueError.
 
     A list under a key in `streamed` comes as an iterator, which must be used up before the next member is asked for.
     """
@@ -30,12 +31,11 @@ def members(text: TextIO, streamed: Collection[str]) -> Iterator[tuple[str, Any]
             yield key, (reader.value() for _ in reader.items("]"))
         else:
             yield key, reader.value()
-    if reader.peek():
-        raise reader.garbled("there is more after its end")
+    reader.put_back()
 
 
 class _Reader:
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: Lines) -> None:
         self._text = text
         self._buffer, self._at = "", 0
         # Characters before the buffer, the opening brace among them.
@@ -78,6 +78,9 @@ class _Reader:
             raise self.garbled(getattr(error, "msg", str(error))) from error
         self._at += length
         return value
+
+    def put_back(self) -> None:
+        self._text.put_back(self._buffer[self._at :])
 
     def garbled(self, cause: str) -> ValueError:
         return ValueError(f"its JSON is cut short or garbled after character {self._passed + self._at:,} ({cause})")

@@ -1,200 +1,148 @@
-"""Tables with a header and `|` between the columns, and scontrol's `Key=value` records."""
+"""The rows of a table or of scontrol as jobs, steps and nodes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
-from operator import itemgetter
 
-from batchscope.producers.files.opening import MAX_LINE_CHARACTERS
 from batchscope.producers.slurm.jobs import facts
 from batchscope.producers.slurm.jobs.facts import Listing
-from batchscope.producers.slurm.jobs.spool import Spool
+from batchscope.producers.slurm.jobs.spool import Run, Spool
+from batchscope.producers.slurm.jobs.steps import AROUND, Step
+from batchscope.producers.slurm.jobs.tables import CUT, Row, Rows
 from batchscope.schemas.slurm_jobs import SlurmJob
 
-Row = dict[str, str]
-
-# The other commands' names for sacct's columns, in lower case and without underscores.
-_SYNONYMS = {
-    "userid": "user",
-    "groupid": "group",
-    "name": "jobname",
-    "jobstate": "state",
-    "submittime": "submit",
-    "starttime": "start",
-    "endtime": "end",
-    "restartcount": "restarts",
-    "nodename": "nodelist",
-    **dict.fromkeys(("numcpus", "alloccpus", "ncpus", "cputot"), "cpus"),
-    **dict.fromkeys(("tres", "tresalloc"), "alloctres"),
-    **dict.fromkeys(("minmemorynode", "minmemorycpu", "reqmem"), "minmemory"),
-}
-HEAD_LINES = 20
-_SCONTROL_START = re.compile(r"JobId=\d+ .*JobName=|NodeName=\S+ .*CoresPerSocket=\d+\s+CPUAlloc=")
-_SCONTROL_KEY = re.compile(r"(?:^|\s)([A-Z][\w:/]*)=")
-_SCONTROL_NAME = re.compile(r"JobName=(.*?)\s+(?=(?:SLUID=\S+\s+)?UserId=)")
+# As Slurm shows an id to its users: 110_1, 110_[2-9%3] or 125+1.
+_SHOWN_ID = re.compile(r"(\d{1,10})(?:_(\d{1,10})|_\[(.+)\]|\+(\d{1,10}))")
 # Most jobs ask for the same few things.
 _resources = lru_cache(maxsize=4096)(facts.tres)
 
 
-def recognises(head: str) -> bool:
-    """True also for a table that a spreadsheet has saved, so that `parse` can say what is wrong with it."""
-    lines = head.splitlines()[:HEAD_LINES]
-    is_table = any(_is_header(re.sub("[,;\t]", "|", line.replace('"', ""))) for line in lines)
-    return is_table or bool(_SCONTROL_START.match(head))
+def missing_from(columns: Collection[str]) -> tuple[str, ...]:
+    """The columns to add to sacct's, should a job's figure turn out to be unknown."""
+    sources = {
+        "AllocTRES": ("alloctres",),
+        "Elapsed": ("elapsed", "elapsedraw"),
+        "TotalCPU": ("totalcpu",),
+        "TRESUsageInTot": ("tresusageintot", "maxrss"),
+    }
+    return tuple(name for name, enough in sources.items() if not any(column in columns for column in enough))
 
 
-def _is_header(line: str) -> bool:
-    columns = _columns(line)
-    return "state" in columns and bool({"jobid", "jobidraw", "nodelist"} & columns.keys())
-
-
-def fill(listing: Listing, jobs: Spool, head: str, lines: Iterator[str]) -> Iterator[None]:
-    """Reads a record at each step. `lines` include the head. Raises ValueError if every record lacks a column."""
-    if _SCONTROL_START.match(head):
-        listing.kind = "some jobs" if head.startswith("JobId") else "nodes"
-        return _add_rows(listing, jobs, _scontrol_rows(lines))
-    header = next(lines)
-    if not _is_header(header):
-        raise ValueError("its first line is not a header with | between the names, and no quotes")
-    return _add_rows(listing, jobs, _table_rows(_start_table(listing, header), header.count("|") + 1, lines))
-
-
-def fill_delimited(listing: Listing, jobs: Spool, content: str, delimiter: str) -> Iterator[None]:
-    """Rows are found by counting cells, so a line break in a cell ends nothing."""
-    header = content.partition("\n")[0]
-    width, cells = header.count(delimiter), content.split(delimiter)
-    if not header.endswith(delimiter) or not _is_header(header.replace(delimiter, "|")):
-        raise ValueError(f"it starts with {header[:40]!r}, which is no known header")
-    if (len(cells) - 1) % width or cells[-1].strip() or not all(cell[:1] == "\n" for cell in cells[width:-1:width]):
-        raise ValueError("it is cut short, or its columns do not match the header")
-    columns = _start_table(listing, "|".join(cells[:width]))
-    starts = enumerate(range(width, len(cells) - 1, width), 2)
-    return _add_rows(listing, jobs, ((n, {key: cells[at + i] for key, i in columns.items()}) for n, at in starts))
-
-
-def _start_table(listing: Listing, header: str) -> dict[str, int]:
-    columns = _columns(header)
-    if not {"jobid", "jobidraw"} & columns.keys():
-        if "cpus" not in columns:
-            raise ValueError("it has no CPUS column")
-        listing.kind = "nodes"
-    elif not {"submit", "start"} & columns.keys():
-        raise ValueError("it has neither a submit time nor a start time, which tell a job's runs apart")
-    else:
-        # sacct calls these Submit and Start.
-        listing.kind = "queue" if re.search("(submit|start)_?time", header, re.IGNORECASE) else "accounting"
-    return columns
-
-
-def _column(name: str) -> str:
-    plain = name.strip().lower().replace("_", "")
-    return _SYNONYMS.get(plain, plain)
-
-
-def _columns(header: str) -> dict[str, int]:
-    """squeue calls both the plain id and the array's JOBID. The first of a name counts."""
-    return {_column(name): index for index, name in reversed(list(enumerate(header.split("|"))))}
-
-
-def _table_rows(columns: dict[str, int], width: int, lines: Iterable[str]) -> Iterator[tuple[int, Row | None]]:
-    name, wanted = columns.get("jobname"), itemgetter(*columns.values())
-    for number, line in enumerate(lines, 2):
-        if not line.strip():
-            continue
-        cells = line.split("|")
-        # Slurm does not escape a bar in a job's name.
-        if name is not None and len(cells) > width:
-            span = slice(name, name + len(cells) - width + 1)
-            cells[span] = ["|".join(cells[span])]
-        yield number, dict(zip(columns, map(str.strip, wanted(cells)), strict=True)) if len(cells) == width else None
-
-
-def _scontrol_records(lines: Iterable[str]) -> Iterator[str]:
-    record: list[str] = []
-    size = 0
-    for line in lines:
-        if record and line.startswith(("JobId=", "NodeName=")):
-            yield "".join(record)
-            record, size = [], 0
-        record.append(line)
-        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
-            raise ValueError(f"a record has over {MAX_LINE_CHARACTERS:,} characters")
-    yield "".join(record)
-
-
-def _scontrol_rows(lines: Iterable[str]) -> Iterator[tuple[int, Row | None]]:
-    number = 1
-    for record in _scontrol_records(lines):
-        name = _SCONTROL_NAME.search(record)
-        parts = _SCONTROL_KEY.split(_SCONTROL_NAME.sub("", record, count=1))[1:]
-        # The first of a key counts, since free text such as a comment comes later and may look like keys.
-        row = {_column(key): value for key, value in reversed(list(zip(parts[::2], parts[1::2], strict=True)))}
-        for owner in ("user", "group"):
-            row[owner] = row.get(owner, "").partition("(")[0]
-        # A waiting job has a range, such as 4-8.
-        row["cpus"] = row.get("cpus", "").partition("-")[0]
-        yield number, row | {"jobname": name[1] if name else ""}
-        number += record.count("\n")
-
-
-def _add_rows(listing: Listing, jobs: Spool, rows: Iterable[tuple[int, Row | None]]) -> Iterator[None]:
+def fill(listing: Listing, jobs: Spool, rows: Rows, cluster: str, missing: tuple[str, ...] = ()) -> Iterator[None]:
+    """Reads a row at each step. `cluster` is that of the rows that name none."""
     for number, row in rows:
         try:
-            if row is None:
-                raise ValueError("its columns do not match the header")
+            if isinstance(row, ValueError):
+                raise row
             if listing.kind == "nodes":
-                _add_node(listing, row)
+                _add_node(listing, row, facts.cluster(row.get("cluster")) or cluster)
             else:
-                _add_job_or_step(listing, jobs, row)
+                _add_job_or_step(listing, jobs, row, facts.cluster(row.get("cluster")) or cluster, missing)
         except (ValueError, OverflowError, KeyError) as error:
             listing.leave_out(f"line {number}", error)
         yield
 
 
-def _add_job_or_step(listing: Listing, jobs: Spool, row: Row) -> None:
-    job_id, is_step, _ = (row.get("jobidraw") or row["jobid"]).strip().partition(".")
-    if is_step:
-        if earlier := jobs.last_with_id(job_id):
-            _add_step(earlier, row)
-        elif not listing.faults:
+def _add_node(listing: Listing, row: Row, cluster: str) -> None:
+    name = row["nodelist"]
+    if "[" in name or "," in name:
+        raise ValueError("it lists several nodes, as sinfo does without -N")
+    listing.nodes[cluster, name] = facts.node(row["state"].split("+"), facts.size(row["cpus"], 1))
+    listing.clusters.add(cluster)
+
+
+def _add_job_or_step(listing: Listing, jobs: Spool, row: Row, cluster: str, missing: tuple[str, ...]) -> None:
+    given = row.get("jobidraw") or row.get("jobid")
+    job_id, _, step = (given or row.get("sluid") or row.get("originalsluid", "")).partition(".")
+    if not job_id.isdecimal():
+        job_id = _plain_id(job_id)
+    # A step has its job's SLUID, and so without JobID only its place tells it from the job.
+    if given is None and listing.kind == "accounting" and jobs.last_with_id(cluster, job_id):
+        step = name if (name := row.get("jobname", "")) in AROUND else "?"
+    if step:
+        if not jobs.add_step(cluster, job_id, _step(step, row)) and not listing.faults:
             raise ValueError("its id is that of a step, and no line of that job comes before it")
         return
     job = _job(job_id, row, accounted=listing.kind == "accounting")
+    job.missing_columns = missing
+    if cut := row.get(CUT):
+        listing.cut_columns.update(cut.split(","))
+        job.missing_columns = (*missing, *cut.split(","))
     # `squeue -r` gives a line to each waiting element, all with one id.
-    earlier = jobs.last_with_id(job_id) if job.array_tasks and job.state == "pending" else None
-    if earlier and earlier.array_tasks and earlier.state == "pending":
+    earlier = jobs.last_with_id(cluster, job_id) if job.array_tasks and job.state == "pending" else None
+    if earlier and earlier.job.array_tasks and earlier.job.state == "pending":
         # CPython extends a text in place only if one variable holds it. Copying it would cost an array its square.
-        tasks, earlier.array_tasks = earlier.array_tasks, None
+        tasks, earlier.job.array_tasks = earlier.job.array_tasks, None
         tasks += f",{job.array_tasks}"
-        earlier.array_tasks = tasks
+        earlier.job.array_tasks = tasks
     else:
-        jobs.append(job)
+        jobs.append(Run(job, cluster))
 
 
-def _add_node(listing: Listing, row: Row) -> None:
-    name = row["nodelist"].strip()
-    if "[" in name or "," in name:
-        raise ValueError("it lists several nodes, as sinfo does without -N")
-    listing.nodes[name] = facts.node(row["state"].strip().split("+"), facts.size(row["cpus"].strip(), 1))
+def _plain_id(shown: str) -> str:
+    """Nothing gives the plain id of an element such as 110_1, which therefore keeps that one."""
+    if not (match := _SHOWN_ID.fullmatch(shown)):
+        return facts.sluid(shown) or shown
+    leader, task, _, offset = match.groups()
+    # Waiting elements have their array's id, and the parts of a heterogeneous job are numbered in a row.
+    return shown if task else str(int(leader) + int(offset or 0))
 
 
-def _add_step(job: SlurmJob, row: Row) -> None:
-    if job.ended_at and (memory := facts.tres(row.get("tresusageintot")).get("mem")):
-        job.peak_memory_bytes = max(job.peak_memory_bytes or 0, facts.size(memory.strip(), 1)) or None
+def _step(name: str, row: Row) -> Step:
+    usage = facts.tres(row.get("tresusageintot"))
+    if "mem" in usage:
+        memory = least = facts.size(usage["mem"], 1)
+    else:
+        least = facts.size(rss, 1) if (rss := facts.text(row.get("maxrss"))) else 0.0
+        tasks = facts.text(row.get("ntasks")) or (
+            "1" if name in ("batch", "interactive") or row.get("cpus") == "1" else ""
+        )
+        # The extern step has one task on each node, which holds next to nothing.
+        memory = least * facts.size(tasks or ("1" if name == "extern" else "0"), 1)
+    start, end = facts.moment(facts.text(row.get("start"))), facts.moment(facts.text(row.get("end")))
+    if start and "end" not in row and (elapsed := _elapsed(row)) is not None:
+        end = start + int(elapsed)
+    return Step(
+        name[: facts.MAX_TEXT_LENGTH],
+        facts.state(row["state"]),
+        facts.exit_status(row.get("exitcode") or None)[1] or 0,
+        start,
+        end,
+        _cpu_seconds(row),
+        facts.duration(usage["cpu"]) if "cpu" in usage else None,
+        memory,
+        least,
+    )
+
+
+def _elapsed(row: Row) -> float | None:
+    return float(seconds) if (seconds := facts.text(row.get("elapsedraw"))) else _duration(row.get("elapsed"))
+
+
+def _cpu_seconds(row: Row) -> float | None:
+    if (total := _duration(row.get("totalcpu"))) is not None:
+        return total
+    user, system = _duration(row.get("usercpu")), _duration(row.get("systemcpu"))
+    return None if user is None or system is None else user + system
+
+
+def _duration(cell: str | None) -> float | None:
+    """Slurm has words for no duration, such as UNLIMITED, Partition_Limit and INVALID."""
+    return facts.duration(cell) if cell and not cell[0].isalpha() else None
 
 
 def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
     cell = facts.texts(row).get
-    array_job, _, tasks = row.get("jobid", "").strip().partition("_")
     code, signal = facts.exit_status(cell("exitcode"))
+    minutes = cell("timelimitraw", "")
     job = SlurmJob(
         id=job_id,
-        state=row["state"].strip(),
+        state=row["state"],
         accounted=accounted,
-        array_job=cell("arrayjobid") or facts.text(array_job),
-        array_tasks=facts.text(row.get("arraytaskid") or tasks.strip("[]"), facts.MAX_LIST_LENGTH),
+        array_job=cell("arrayjobid"),
+        array_tasks=facts.text(row.get("arraytaskid"), facts.MAX_LIST_LENGTH),
         run=int(restarts) if (restarts := cell("restarts")) else None,
-        name=row.get("jobname", "")[: facts.MAX_TEXT_LENGTH] or None,
+        name=facts.name(row.get("jobname")),
         user=cell("user"),
         group=cell("group"),
         account=cell("account"),
@@ -204,11 +152,42 @@ def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
         started_at=facts.moment(cell("start")),
         ended_at=facts.moment(cell("end")),
         cpus=facts.size(cpus, 1) if (cpus := cell("cpus")) else None,
-        wall_seconds=float(elapsed) if (elapsed := cell("elapsedraw")) else None,
-        cpu_seconds=facts.duration(used) if (used := cell("totalcpu")) else None,
+        wall_seconds=_elapsed(row),
+        cpu_seconds=_cpu_seconds(row),
         exit_code=code,
         exit_signal=signal,
+        qos=cell("qos"),
+        pending_reason=cell("reason"),
+        eligible_at=facts.moment(cell("eligible")),
+        time_limit_seconds=facts.limit(int(minutes)) if minutes.isdecimal() else _duration(cell("timelimit")),
+        het_job=cell("hetjobid"),
+        het_offset=int(offset) if (offset := cell("hetjoboffset")) else None,
+        sluid=facts.sluid(cell("sluid") or cell("originalsluid") or job_id),
+        node_count=int(facts.size(nodes, 1)) if (nodes := cell("nnodes")) else None,
     )
-    no_limit = cell("minmemory") in ("0", "0n", "0?", "0M") and not cell("mempertres")
-    facts.allocate(job, _resources(cell("reqtres")), _resources(cell("alloctres")), no_memory_limit=no_limit)
-    return facts.settled(job)
+    if not (shown := row.get("jobid", "0")).isdecimal() and (match := _SHOWN_ID.fullmatch(shown)):
+        if match[4]:
+            job.het_job, job.het_offset = match[1], int(match[4])
+        else:
+            job.array_job, job.array_tasks = match[1], (match[2] or match[3])[: facts.MAX_LIST_LENGTH]
+    if either := row.get("nodelist(reason)"):
+        if either.startswith("("):
+            job.pending_reason = job.pending_reason or facts.text(either[1:].removesuffix(")"))
+        else:
+            job.nodes = job.nodes or facts.text(either, facts.MAX_LIST_LENGTH)
+    memory = cell("reqmem")
+    no_limit = (memory or cell("minmemory")) in ("0", "0n", "0c", "0?", "0M") and not cell("mempertres")
+    requested = _resources(cell("reqtres"))
+    if "cpu" not in requested and (asked := cell("reqcpus")):
+        requested = requested | {"cpu": asked}
+    facts.allocate(job, requested, _resources(cell("alloctres")), no_memory_limit=no_limit)
+    if job.memory_bytes is None and memory:
+        job.memory_bytes = _requested_memory(job, memory)
+    return facts.settled(job, lists_start="start" in row)
+
+
+def _requested_memory(job: SlurmJob, request: str) -> float | None:
+    """Before 21.08, ReqMem is for each CPU (4000Mc) or for each node (4Gn). Later it is the whole."""
+    nodes = job.node_count or (1 if job.nodes and not re.search(r"[\[,]", job.nodes) else None)
+    times = {"c": job.cpus, "n": nodes, "?": None}.get(request[-1], 1)
+    return facts.size(request) * times if times else None

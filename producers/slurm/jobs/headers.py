@@ -1,0 +1,109 @@
+"""The first line of a table: its columns under one name each, and what parts them."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from batchscope.producers.slurm.jobs.facts import ListingType
+
+# The other commands' names for sacct's columns, in lower case and without underscores.
+_SYNONYMS = {
+    "userid": "user",
+    "groupid": "group",
+    "name": "jobname",
+    "jobstate": "state",
+    "submittime": "submit",
+    "eligibletime": "eligible",
+    "starttime": "start",
+    "endtime": "end",
+    "restartcount": "restarts",
+    "nodename": "nodelist",
+    **dict.fromkeys(("time", "runtime"), "elapsed"),
+    **dict.fromkeys(("nodes", "numnodes", "allocnodes"), "nnodes"),
+    **dict.fromkeys(("numcpus", "alloccpus", "ncpus", "cputot"), "cpus"),
+    **dict.fromkeys(("tres", "tresalloc"), "alloctres"),
+    **dict.fromkeys(("minmemorynode", "minmemorycpu"), "minmemory"),
+}
+IDS = frozenset(("jobid", "jobidraw", "sluid", "originalsluid"))
+# sstat prints none of these.
+_OF_JOBS = frozenset(("state", "st", "user", "jobname", "submit", "start", "elapsed"))
+_TELLING = re.compile(r"job_?id|sluid|nodelist", re.IGNORECASE)
+_NAME = re.compile(r"[\w()/: ]*")
+_SEPARATOR = re.compile(r"\w+([^\w\s\"]{2,})")
+_MAX_LENGTH = 20_000
+# A shorter delimiter may occur in a job's name.
+_SECRET_LENGTHS = range(100, 7, -1)
+ADD_COLUMNS = "as in `sacct -P -o JobIDRaw,JobID,User,State,Submit,Start,End,Elapsed,AllocTRES,TotalCPU,TRESUsageInTot`"
+
+
+class Header(NamedTuple):
+    # With "secret", the separator also follows the last cell, and no cell holds it.
+    layout: Literal["secret", "separated", "aligned", "spreadsheet"]
+    separator: str
+    names: list[str]
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """squeue calls both the plain id and the array's JOBID. The first of a name counts."""
+        found = {column(name): index for index, name in reversed(list(enumerate(self.names)))}
+        # In squeue this is the host that the job was submitted from.
+        if "ALLOC_NODES" in self.names:
+            del found["nnodes"]
+        return found
+
+
+@lru_cache(maxsize=1024)
+def column(name: str) -> str:
+    plain = name.strip().lower().replace("_", "")
+    return _SYNONYMS.get(plain, plain)
+
+
+def header_of(line: str, delimiter: str | None = None) -> Header | None:
+    """Also for tables that cannot be read, so that `kind_of` can say what is wrong with them."""
+    if len(line) > _MAX_LENGTH or not _TELLING.search(line):
+        return None
+    line = line.rstrip()
+    for secret in [delimiter] if delimiter else (line[-length:] for length in _SECRET_LENGTHS):
+        *names, rest = line.split(secret)
+        if not rest and len(names) > 1 and all(map(_NAME.fullmatch, names)) and _are_columns(names):
+            return Header("secret", secret, names)
+    if delimiter:
+        return None
+    for separator in (match[1], "|") if (match := _SEPARATOR.match(line)) else ("|",):
+        if _are_columns(names := line.split(separator)):
+            return Header("separated", separator, names)
+    names = re.split("[,;\t|]", line.replace('"', ""))
+    if _are_columns(names) and "state" in map(column, names):
+        return Header("spreadsheet", "", names)
+    names = line.split()
+    is_aligned = all(name[0].isupper() and _NAME.fullmatch(name) for name in names) and _are_columns(names)
+    return Header("aligned", " ", names) if is_aligned else None
+
+
+def _are_columns(names: list[str]) -> bool:
+    columns = set(map(column, names))
+    # A row has an id or a time, whatever words its free text holds.
+    if any(name[:1].isdigit() for name in columns):
+        return False
+    return bool(columns & IDS and columns & _OF_JOBS) or {"nodelist", "state"} <= columns
+
+
+def kind_of(header: Header) -> ListingType:
+    """Raises ValueError if no row can be used."""
+    columns = header.columns.keys()
+    if header.layout == "spreadsheet":
+        raise ValueError("its first line is not a header with | between the names, and no quotes")
+    if not columns & IDS:
+        if "cpus" not in columns:
+            raise ValueError("it has no CPUS column")
+        return "nodes"
+    if "NODELIST(REASON)" in header.names and not columns >= {"state", "submit"} and not columns >= {"state", "start"}:
+        raise ValueError("squeue's default columns lack the submit time: save `squeue --json`, or name them with -O")
+    if not columns & {"submit", "start"}:
+        cause = "it has neither a submit time nor a start time, which tell a job's runs apart"
+        raise ValueError(f"{cause}: add the columns Submit and Start, {ADD_COLUMNS}")
+    if "state" not in columns:
+        raise ValueError(f"it does not give the jobs' states: add the column State, {ADD_COLUMNS}")
+    # sacct calls these Submit and Start.
+    is_queue = any(re.fullmatch(r"(submit|start)_?time", name.strip(), re.IGNORECASE) for name in header.names)
+    return "queue" if is_queue else "accounting"
