@@ -60,7 +60,7 @@ def test_any_name_in_safely_saved_output_changes_nothing_else(first):
         assert (listing.jobs, listing.faults) == (renamed(plain, name), 0)
 
 
-@pytest.mark.parametrize("file", ["squeue.running.json", "sacct.24.11-requeued.json"])
+@pytest.mark.parametrize("file", ["squeue.running.json", "sacct.24.11-requeue.json"])
 def test_any_name_in_json_comes_back_whole_and_changes_nothing_else(file):
     whole = json.loads((LISTINGS / file).read_text())
     del whole["jobs"][2:]
@@ -93,7 +93,7 @@ def test_the_queue_says_why_a_job_waits():
 
 
 def test_a_requeued_run_in_json_is_over_and_does_not_take_the_next_runs_number():
-    first, second = all_jobs(read("sacct.24.11-requeued.json"))
+    first, second = all_jobs(read("sacct.24.11-requeue.json"))
     assert (first.state, first.run, first.wall_seconds, first.cpu_seconds) == ("requeued", None, 8, 0.99)
     assert (first.eligible_at, first.qos, first.node_count) == (None, "normal", 1)
     assert (second.state, second.run, second.pending_reason, second.time_limit_seconds) == ("completed", 1, None, None)
