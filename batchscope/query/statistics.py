@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from batchscope.query import access, counters
+from batchscope.query import access, counters, partitions
 from batchscope.query.jobs import filters as job_filters
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.schemas import catalogue
@@ -68,7 +68,7 @@ def query(
         return iter(())
     if after is not None:
         span = span._replace(start=max(span.start or 0, after[0]))
-    found = store.minutes(selection._replace(time=span, period=period))
+    found = partitions.minutes(store, selection._replace(time=span, period=period))
     return (_result(merged, by) for merged in found if after is None or (merged.minute, merged.keys) > after)
 
 
@@ -77,7 +77,7 @@ def data_span(
 ) -> tuple[int, int] | None:
     """The first and the last minute that have data."""
     selection = _select(store, metric, where, (), Between(), viewer)
-    return None if selection is None else store.minute_span(selection)
+    return None if selection is None else store.minute_span(partitions.widened(store, selection))
 
 
 def dimension_values(
