@@ -1,12 +1,15 @@
 """Writes the same bytes as fastavro, but columns of numbers straight from numpy, without a Python object for each.
 
 An optional record is also written directly: to choose a union's branch, fastavro validates all that the record holds.
-Only the records, maps and arrays that lead to either are walked here. All else is fastavro's to write.
+So is a record of plain values, such as a job's, which is ten times as quick without that choice for each field.
+Only the records, maps and arrays that lead to these are walked here. All else is fastavro's to write.
 """
 
+import struct
 from collections.abc import Callable
 from functools import partial
 from io import BytesIO
+from operator import attrgetter
 from typing import Any
 
 import fastavro
@@ -19,6 +22,8 @@ from batchscope.schemas.arrays import Integers
 Writer = Callable[[BytesIO, Any], object]
 
 END_OF_BLOCKS = b"\0"
+# The branches of a union that starts with "null".
+NULL, SECOND_BRANCH = b"\0", b"\2"
 # Below this, numpy's cost per call outweighs its speed.
 SHORT_COLUMN = 24
 
@@ -29,27 +34,29 @@ def to_plain(value: Any) -> Any:
 
 
 def for_schema(definition: Any) -> Writer:
-    """Columns in a type that is referred to by name take fastavro's slower way."""
-    return _writer(fastavro.parse_schema(definition), {})
+    # Expanded, so that each part of the schema stands alone.
+    return _writer(fastavro.schema.expand_schema(definition))
 
 
-def _writer(schema: Any, named: dict[str, Any]) -> Writer:
+def _writer(schema: Any) -> Writer:
     if schema == "string":
         return _write_string
     if _is_optional_record(schema):
-        return partial(_write_optional, _writer(schema[1], named))
+        return partial(_write_optional, _writer(schema[1]))
+    if _is_flat_record(schema):
+        return _flat_writer(schema["fields"])
     if not _is_walked(schema):
-        # fastavro keeps a parsed schema, and the names that it refers to, only for a record.
-        holder = {"type": "record", "name": f"Holder{len(named)}", "fields": [{"name": "value", "type": schema}]}
-        parsed = fastavro.parse_schema(holder, named)
+        # fastavro keeps a parsed schema only for a record.
+        holder = {"type": "record", "name": "Holder", "fields": [{"name": "value", "type": schema}]}
+        parsed = fastavro.parse_schema(holder)
         return lambda out, value: fastavro.schemaless_writer(out, parsed, {"value": to_plain(value)})
     if schema["type"] == "record":
-        return partial(_write_record, [(field["name"], _writer(field["type"], named)) for field in schema["fields"]])
+        return partial(_write_record, [(field["name"], _writer(field["type"])) for field in schema["fields"]])
     if schema["type"] == "map":
-        return partial(_write_map, _writer(schema["values"], named))
+        return partial(_write_map, _writer(schema["values"]))
     if schema["items"] == "double":
         return _write_doubles
-    return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"], named))
+    return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"]))
 
 
 def _is_optional_record(schema: Any) -> bool:
@@ -63,7 +70,37 @@ def _is_walked(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return _is_optional_record(schema)
     inner = [schema.get("items"), schema.get("values"), *(field["type"] for field in schema.get("fields", ()))]
-    return schema.get("items") in ("double", "long") or any(map(_is_walked, inner))
+    return schema.get("items") in ("double", "long") or _is_flat_record(schema) or any(map(_is_walked, inner))
+
+
+def _is_flat_record(schema: Any) -> bool:
+    fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
+    return len(fields) > 1 and all(_packer(field["type"]) for field in fields)
+
+
+def _packer(schema: Any) -> Callable[[Any], bytes] | None:
+    """For a value that is not null."""
+    match schema:
+        case str(name):
+            return _PLAIN.get(name)
+        case ["null", str(name)] if name in _PLAIN:
+            pack = _PLAIN[name]
+            return lambda value: SECOND_BRANCH + pack(value)
+        case {"type": "array", "items": str(name)} if name in _PLAIN:
+            pack = _PLAIN[name]
+            return lambda items: _block_start(len(items)) + b"".join(map(pack, items)) + END_OF_BLOCKS
+    return None
+
+
+def _flat_writer(fields: list[Any]) -> Writer:
+    values = attrgetter(*(field["name"] for field in fields))
+    packers: list[Any] = [(_packer(field["type"]), isinstance(field["type"], list)) for field in fields]
+
+    def write(out: BytesIO, record: Any) -> None:
+        pairs = zip(packers, values(record), strict=True)
+        out.write(b"".join([NULL if value is None and optional else pack(value) for (pack, optional), value in pairs]))
+
+    return write
 
 
 def _write_record(fields: list[tuple[str, Writer]], out: BytesIO, record: Any) -> None:
@@ -93,8 +130,12 @@ def _write_array(write: Writer, out: BytesIO, items: list[Any]) -> None:
 
 
 def _write_string(out: BytesIO, text: str) -> None:
+    out.write(_string(text))
+
+
+def _string(text: str) -> bytes:
     encoded = text.encode()
-    out.write(_long(len(encoded)) + encoded)
+    return _long(len(encoded)) + encoded
 
 
 def _write_doubles(out: BytesIO, column: ArrayLike) -> None:
@@ -115,6 +156,8 @@ def _block_start(count: int) -> bytes:
 def _long(value: int) -> bytes:
     """Zig-zag, then seven bits a byte, the lowest first. The top bit says that more follow."""
     rest = (value << 1) ^ (value >> 63)
+    if rest <= 0x7F:
+        return rest.to_bytes()
     packed = bytearray()
     while rest > 0x7F:
         packed.append(rest & 0x7F | 0x80)
@@ -135,3 +178,11 @@ def _longs(values: Integers) -> bytes:
         needed[:, place + 1] = more
     packed[:, -1] = rest
     return (packed if needed.all() else packed[needed]).tobytes()
+
+
+_PLAIN: dict[str, Callable[[Any], bytes]] = {
+    "string": _string,
+    "long": _long,
+    "double": struct.Struct("<d").pack,
+    "boolean": struct.Struct("?").pack,
+}
