@@ -68,7 +68,7 @@ def _accounting(day: Day, jobs: list[Job]) -> Iterator[Row]:
             used = f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
             row = [*_facts(day, job, run, state, run.start), day.second(run.end), 60 * (run.end - run.start), exit_code]
             yield [*row, used, ""]
-            yield [f"{job.id}.0", *row[1:], used, f"mem={round(1024 * run.memory.max(axis=1).sum())}K"]
+            yield [f"{job.id}.0", *row[1:], used, f"cpu={used},mem={round(1024 * run.memory.max(axis=1).sum())}K"]
 
 
 def _facts(day: Day, job: Job, run: Run | None, state: str, minute: int) -> Row:

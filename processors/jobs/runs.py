@@ -81,7 +81,8 @@ def _same_run(run: Run, runs: list[Run]) -> Run | None:
     start = run.job.started_at
     others = [o for o in runs if o is not run and o.job.in_totals and has_same_owner(o.job, run.job)]
     if start is None:
-        return others[0] if others else None
+        # Without -D, sacct shows a job's last run.
+        return others[-1] if others else None
     before = [other for other in others if 0 < other.entry.at <= start and other.job.submitted_at]
     same_start = [other for other in before if other.job.started_at == start]
     return same_start[-1] if same_start else before[-1] if before and before[-1].job.started_at is None else None

@@ -204,6 +204,7 @@ def still_missing(job: SlurmJob) -> tuple[str, ...]:
     is_over = has_run and job.state not in UNFINISHED
     lacks_peak = is_over and job.peak_memory_bytes is None
     lacks = {
+        "Submit": True,
         "AllocTRES": job.cpus is None or job.memory_bytes is None,
         "ReqMem": job.memory_bytes is None,
         "Elapsed": job.state != "pending" and job.wall_seconds is None and not (job.started_at and job.ended_at),

@@ -27,7 +27,9 @@ _SYNONYMS = {
 IDS = frozenset(("jobid", "jobidraw", "sluid", "originalsluid"))
 # sstat prints none of these.
 _OF_JOBS = frozenset(("state", "st", "user", "jobname", "submit", "start", "elapsed"))
-_TELLING = re.compile(r"job_?id|sluid|nodelist", re.IGNORECASE)
+# With a state, these tell sacct's table even where it has no id.
+_OF_SACCT = frozenset(("reqmem", "reqcpus", "reqtres", "alloctres", "totalcpu", "maxrss", "cputimeraw"))
+_TELLING = re.compile("|".join(("job_?id", "sluid", "nodelist", *_OF_SACCT)), re.IGNORECASE)
 _NAME = re.compile(r"[\w()/: ]*")
 _SEPARATOR = re.compile(r"\w+([^\w\s\"]{2,})")
 _MAX_LENGTH = 20_000
@@ -73,7 +75,7 @@ def header_of(line: str, delimiter: str | None = None) -> Header | None:
         if _are_columns(names := line.split(separator)):
             return Header("separated", separator, names)
     names = re.split("[,;\t|]", line.replace('"', ""))
-    if _are_columns(names) and "state" in map(column, names):
+    if _are_columns(names) and {"state", "st"} & set(map(column, names)):
         return Header("spreadsheet", "", names)
     names = line.split()
     is_aligned = all(name[0].isupper() and _NAME.fullmatch(name) for name in names) and _are_columns(names)
@@ -85,7 +87,9 @@ def _are_columns(names: list[str]) -> bool:
     # A row has an id or a time, whatever words its free text holds.
     if any(name[:1].isdigit() for name in columns):
         return False
-    return bool(columns & IDS and columns & _OF_JOBS) or {"nodelist", "state"} <= columns
+    return bool(columns & IDS and columns & _OF_JOBS) or (
+        "state" in columns and bool(columns & {"nodelist", *_OF_SACCT})
+    )
 
 
 def kind_of(header: Header) -> ListingType:
@@ -94,14 +98,16 @@ def kind_of(header: Header) -> ListingType:
     if header.layout == "spreadsheet":
         raise ValueError("its first line is not a header with | between the names, and no quotes")
     if not columns & IDS:
+        if "nodelist" not in columns or columns & _OF_SACCT:
+            raise ValueError(f"it does not give the jobs' ids: add the column JobIDRaw, {ADD_COLUMNS}")
         if "cpus" not in columns:
             raise ValueError("it has no CPUS column")
         return "nodes"
     if "NODELIST(REASON)" in header.names and not columns >= {"state", "submit"} and not columns >= {"state", "start"}:
         raise ValueError("squeue's default columns lack the submit time: save `squeue --json`, or name them with -O")
-    if not columns & {"submit", "start"}:
-        cause = "it has neither a submit time nor a start time, which tell a job's runs apart"
-        raise ValueError(f"{cause}: add the columns Submit and Start, {ADD_COLUMNS}")
+    # squeue writes its names in capitals. Without a time, a whole queue could not be dated.
+    if not columns & {"submit", "start"} and "".join(header.names).isupper():
+        raise ValueError("it has neither a submit time nor a start time: add SubmitTime and StartTime to squeue's -O")
     if "state" not in columns:
         raise ValueError(f"it does not give the jobs' states: add the column State, {ADD_COLUMNS}")
     # sacct calls these Submit and Start.

@@ -20,6 +20,7 @@ _resources = lru_cache(maxsize=4096)(facts.tres)
 def missing_from(columns: Collection[str]) -> tuple[str, ...]:
     """The columns to add to sacct's, should a job's figure turn out to be unknown."""
     sources = {
+        "Submit": ("submit", "start"),
         "AllocTRES": ("alloctres",),
         "Elapsed": ("elapsed", "elapsedraw"),
         "TotalCPU": ("totalcpu",),

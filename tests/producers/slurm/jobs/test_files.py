@@ -122,7 +122,7 @@ def test_a_bad_line_is_named_and_the_rest_flows(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ((LISTINGS / "sacct.default.txt").read_text(), "neither a submit time"),
+        ("JobID|User|Submit\n1|bob|2026-01-05T10:00:00\n", "add the column State"),
         ((LISTINGS / "squeue.running.json").read_text()[:3000], "cut short"),
         (json.dumps({"jobs": [], "errors": [{"error": "Unable to contact"}]}), "Unable to contact"),
     ],

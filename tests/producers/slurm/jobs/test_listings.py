@@ -179,7 +179,7 @@ JobID           JobName      User    Elapsed      State      Start  AllocTRES   
 @pytest.mark.parametrize(
     ("content", "fix"),
     [
-        ("JobID  JobName  Partition  Account  AllocCPUS  State  ExitCode\n----- -------\n", "Submit and Start"),
+        ("JobID  JobName  Partition  Account  AllocCPUS  State  ExitCode\n----- -------\n", "only spaces part"),
         ("JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)\n1 a b c R 0:01 1 n1\n", "squeue --json"),
         (f"JobID|User|Submit\n1|bob|{T0}\n", "add the column State"),
         (f"JOBID STATE SUBMIT_TIME\n1 PENDING {T0}\n", "put | between"),
@@ -200,7 +200,7 @@ def test_joined_listings_give_what_each_gives_alone(tmp_path, shared_data, seed)
     assert (only(SlurmJobBatch, items), only(DeadLetter, items)) == (alone, [])
 
 
-@pytest.mark.parametrize("bad", ["JobID|State\n2|FAILED\n", '{"jobs": [{"accrue_time": 1}'])
+@pytest.mark.parametrize("bad", ["JobID|User\n2|bob\n", '{"jobs": [{"accrue_time": 1}'])
 def test_an_unusable_listing_does_not_take_the_one_before_with_it(tmp_path, bad):
     items = read_text(tmp_path, f"JobID|State|Submit\n1|FAILED|{T0}\n{bad}")
     [letter] = only(DeadLetter, items)
