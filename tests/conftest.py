@@ -17,9 +17,10 @@ import pytest
 from deploy.local import CondorPool, Elasticsearch, Graphite, GraphiteAddress, InfluxDB, Kafka, OpenSearch, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.server import Server
+from deploy.local.slurm import Slurm
 from tests.support.processes import Deployment
 
-SERVER_FIXTURES = {"kafka", "opensearch", "elastic", "graphite", "influxdb", "condor_pool", "start_server"}
+SERVER_FIXTURES = {"kafka", "opensearch", "elastic", "graphite", "influxdb", "condor_pool", "slurm", "start_server"}
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,13 @@ def condor_pool() -> Iterator[CondorPool]:
         yield pool
 
 
+@pytest.fixture(scope="session")
+def slurm() -> Iterator[Slurm]:
+    """Only its administrator, and the operators that a test names, see the jobs of others."""
+    with running(Slurm(["PrivateData=jobs"], ["PrivateData=jobs"])) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def start_server() -> Iterator[Callable[[Server], Server]]:
     """Starts a server for this test alone: `broker = start_server(Kafka())`."""
@@ -141,12 +149,15 @@ def no_settings_from_the_shell() -> Iterator[None]:
 @pytest.hookimpl(tryfirst=True)  # before -m deselects
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        fixtures = set(getattr(item, "fixturenames", ()))
+        # A parameter may have a fixture's name.
+        parameters = item.callspec.params if hasattr(item, "callspec") else ()
+        fixtures = set(getattr(item, "fixturenames", ())) - set(parameters)
         if fixtures & SERVER_FIXTURES:
             item.add_marker(pytest.mark.slow)
         # Tests mostly wait, so they run in several processes, each with its own servers. There must be only one
-        # pool, since the host agent would find the jobs of both under the same ids.
-        item.add_marker(pytest.mark.xdist_group("pool" if "condor_pool" in fixtures else item.path.stem))
+        # pool, since the host agent would find the jobs of both under the same ids. The same goes for Slurm.
+        group = "pool" if "condor_pool" in fixtures else "slurm" if "slurm" in fixtures else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

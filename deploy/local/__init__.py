@@ -8,6 +8,7 @@ from deploy.local.influxdb import InfluxDB
 from deploy.local.kafka import Kafka
 from deploy.local.kubernetes import Kubernetes
 from deploy.local.opensearch import OpenSearch
+from deploy.local.slurm import Slurm
 
 __all__ = [
     "CondorPool",
@@ -18,6 +19,7 @@ __all__ = [
     "Kafka",
     "Kubernetes",
     "OpenSearch",
+    "Slurm",
     "StartFailed",
     "Unavailable",
 ]

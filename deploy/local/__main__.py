@@ -12,6 +12,7 @@ from deploy.local import CondorPool, Elasticsearch, Graphite, InfluxDB, Kafka, O
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.kubernetes import Kubernetes
 from deploy.local.server import Server
+from deploy.local.slurm import Slurm
 
 DEFAULT = ["kafka", "opensearch", "graphite", "condor"]
 
@@ -22,7 +23,7 @@ def main() -> int:
         "names",
         nargs="*",
         metavar="SERVER",
-        help=f"{', '.join(DEFAULT)} (the default), elasticsearch, influxdb, kubernetes",
+        help=f"{', '.join(DEFAULT)} (the default), elasticsearch, influxdb, kubernetes, slurm",
     )
     parser.add_argument("--retention", default=REPLAY_RETENTION, help="carbon's retention (default: %(default)s)")
     arguments = parser.parse_args()
@@ -34,6 +35,7 @@ def main() -> int:
         "condor": CondorPool,
         "influxdb": InfluxDB,
         "kubernetes": Kubernetes,
+        "slurm": Slurm,
     }
     for name in arguments.names:
         if name not in servers:

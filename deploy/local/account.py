@@ -1,4 +1,4 @@
-"""The account that servers run under. The search servers refuse to run as root, and none of the others needs to."""
+"""The account that servers run under. The search servers refuse to run as root, and only Slurm needs to."""
 
 import os
 import pwd
@@ -17,9 +17,10 @@ def server_account() -> pwd.struct_passwd:
 
 def drop_root() -> dict[str, Any]:
     """Keyword arguments that make `subprocess` run a program under the server account."""
-    if not is_root():
-        return {}
-    account = server_account()
+    return run_as(server_account()) if is_root() else {}
+
+
+def run_as(account: pwd.struct_passwd) -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
 
 

@@ -2,21 +2,17 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from deploy.local import account, cache, process
-from deploy.local.errors import Unavailable
+from deploy.local import account, debian, process
 from deploy.local.network import HOST, accepts, free_port
 from deploy.local.server import STOP_SECONDS, Server, write_lines
 
 HERE = Path(__file__).parent
-INSTALLER = HERE / "install-condor.sh"
-DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 DOMAIN = "example.org"
 
 
@@ -87,7 +83,7 @@ class CondorPool(Server):
         return {**self.env(), "CONDOR_BIN": str(self.bin), "CONDOR_POOL": self.address}
 
     def _install(self) -> None:
-        self._release = cache.provide("condor", INSTALLER.read_text(), _download) / "root/usr"
+        self._release = debian.provide_by_script("condor", HERE / "install-condor.sh") / "root/usr"
         self.bin = self._release / "bin"
 
     def _configure(self) -> None:
@@ -130,9 +126,3 @@ class CondorPool(Server):
 
     def _config_variable(self) -> dict[str, str]:
         return {"CONDOR_CONFIG": str(self.folder / "condor_config")}
-
-
-def _download(folder: Path) -> None:
-    if not (shutil.which("apt-get") and DEBIAN_KEYS.exists()):
-        raise Unavailable("the HTCondor daemons come from Debian's packages, and this machine is not Debian")
-    cache.run_step(["bash", INSTALLER, folder])

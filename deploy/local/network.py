@@ -21,10 +21,10 @@ def free_port() -> int:
     raise StartFailed(f"no free port on {HOST} between {_PORTS.start} and {_PORTS.stop}")
 
 
-def accepts(port: int) -> bool:
+def accepts(port: int, host: str = HOST) -> bool:
     with socket.socket() as probe:
         probe.settimeout(1)
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def http_ok(port: int, path: str) -> bool:

@@ -17,7 +17,14 @@ class Daemon:
     """A program that runs until it is stopped, or until the process that started it is gone."""
 
     def __init__(
-        self, command: Command, env: Mapping[str, str], folder: Path, log: int, stop_signal: signal.Signals
+        self,
+        command: Command,
+        env: Mapping[str, str],
+        folder: Path,
+        log: int,
+        stop_signal: signal.Signals,
+        *,
+        keeps_root: bool = False,
     ) -> None:
         self._stop_signal = stop_signal
         self._process = subprocess.Popen(
@@ -28,7 +35,7 @@ class Daemon:
             stdout=log,
             stderr=log,
             start_new_session=True,
-            **account.drop_root(),
+            **({} if keeps_root else account.drop_root()),
         )
         self.pid = self._process.pid
         # The pipe closes however this process ends, so a killed test run leaves no server behind.
@@ -57,7 +64,7 @@ class Daemon:
         self._watchdog.communicate()
 
 
-def run(command: Command, env: Mapping[str, str], folder: Path) -> str:
+def run(command: Command, env: Mapping[str, str], folder: Path, *, keeps_root: bool = False) -> str:
     """Run a set-up command to its end and return what it printed."""
     done = subprocess.run(
         command,
@@ -67,7 +74,7 @@ def run(command: Command, env: Mapping[str, str], folder: Path) -> str:
         capture_output=True,
         text=True,
         errors="replace",
-        **account.drop_root(),
+        **({} if keeps_root else account.drop_root()),
     )
     if done.returncode:
         output = (done.stdout + done.stderr).strip()[-2000:]

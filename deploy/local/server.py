@@ -23,6 +23,8 @@ class Server(ABC):
     name: str
     folder: Path
     """Configuration, data and logs."""
+    keeps_root = False
+    """Whether root runs it as root, and not under the server account."""
 
     def __init__(self, config: Sequence[str]) -> None:
         self._config = config
@@ -34,7 +36,8 @@ class Server(ABC):
         try:
             self._log = (self.folder / "output.log").open("a+", errors="replace")
             self._configure()
-            account.hand_over(self.folder)
+            if not self.keeps_root:
+                account.hand_over(self.folder)
             self._initialise()
             self._launch()
         except BaseException:
@@ -76,7 +79,9 @@ class Server(ABC):
         self._end(grace_seconds=0)
 
     def _spawn(self, command: Command, env: Mapping[str, str], stop_signal: signal.Signals = signal.SIGTERM) -> None:
-        self._daemons.append(Daemon(command, env, self.folder, self._log.fileno(), stop_signal))
+        self._daemons.append(
+            Daemon(command, env, self.folder, self._log.fileno(), stop_signal, keeps_root=self.keeps_root)
+        )
 
     def _end(self, grace_seconds: float) -> None:
         while self._daemons:
