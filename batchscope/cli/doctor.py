@@ -49,12 +49,16 @@ def slurm(
         ),
     ] = None,
 ) -> None:
-    """Check Slurm's profiling set-up. Changes nothing, and exits with 1 if anything is wrong."""
+    """Check Slurm's set-up for profiling and polling. Changes nothing, and exits with 1 if anything is wrong."""
+    from batchscope.doctor import slurm as polling
     from batchscope.producers.slurm.config.doctor import examine, locate
     from batchscope.schemas.findings import report
 
     slurm_conf = locate(conf_dir)
     findings = examine(slurm_conf)
+    # A folder that is given may be another cluster's.
+    if conf_dir is None and polling.can_be_polled():
+        findings += polling.examine()
     print(f"Checked {slurm_conf} and the files that go with it.\n\n{report(findings)}")
     if any(finding.is_fault for finding in findings):
         raise Exit(1)

@@ -9,7 +9,7 @@ from batchscope.producers.host.procfs import read
 
 # Each matches from the root down to the job's own cgroup.
 # v1: /slurm/uid_1000/job_7/step_0/task_0. v2: /system.slice/slurmstepd.scope/job_7/step_0/user/task_0, where
-# 26.05 puts an opaque id in the place of job_7.
+# 26.05 puts the job's SLUID in the place of job_7. The job's id is never taken from here, but from slurmstepd's title.
 SLURM = re.compile(r".*?(?:/uid_\d+/job_\d+|slurmstepd\.scope/[^/]+)(?=/step_)")
 # The execute folder with underscores for slashes, then the slot: /htcondor/condor_var_lib_condor_execute_slot1_1@node.
 CONDOR = re.compile(r".*?/[^/]*_[^/]*@[^/]+")

@@ -38,4 +38,4 @@ def live(inputs: "Inputs", settings: Settings, saved: SavedPosition) -> Iterator
     if inputs.slurm_jobs:
         from batchscope.producers.slurm.jobs.poll import poll
 
-        yield poll(settings, saved, once=inputs.once)
+        yield from poll(settings, saved, once=inputs.once)

@@ -8,5 +8,5 @@ from batchscope.runtime.settings.core import Positive
 @dataclass(frozen=True, kw_only=True)
 class SlurmJobSettings:
     slurm_jobs_timeout_seconds: Positive = 45
-    # How far back sacct is read when there is no saved position.
+    # How far back sacct is read. Raising it later adds the earlier days.
     slurm_jobs_backfill_days: Positive = 1

@@ -1,46 +1,35 @@
 """Runs Slurm's commands without blocking the thread that the sources share."""
 
 import os
+import secrets
 import subprocess
 import tempfile
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping, Sequence
 
 from batchscope.schemas.errors import Unavailable
 from batchscope.schemas.stream import Idle
 
-# Text, since it is the same in every release, needs no plugin, and is a thirtieth the size of the JSON.
-_SQUEUE_FIELDS = (
-    "JobID:|,ArrayJobID:|,ArrayTaskID:|,UserName:|,GroupName:|,Account:|,Partition:|,State:|,SubmitTime:|,"
-    "StartTime:|,EndTime:|,NodeList:|,NumCPUs:|,MinMemory:|,mem-per-tres:|,tres-alloc:|,RestartCnt:|,exit_code:|,Name:"
-)
-_SACCT_FIELDS = (
-    "JobIDRaw,JobID,User,Group,Account,Partition,State,Submit,Start,End,ElapsedRaw,NodeList,ReqTRES,AllocTRES,"
-    "ReqMem,ExitCode,TotalCPU,TRESUsageInTot,JobName"
-)
-_ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
-SQUEUE = ["squeue", "-a", "-t", "all", "-O", _SQUEUE_FIELDS]
-SINFO = ["sinfo", "-a", "-N", "-o", "%N|%T|%c"]
-
 _CHECK_SECONDS = 0.1
 
 
-def sacct(start: int, end: int) -> list[str]:
-    """Every run that ended in this span."""
-    since, until = (time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at)) for at in (start, end))
-    return ["sacct", "-a", "-D", "-P", "-s", _ENDED_STATES, "-S", since, "-E", until, "-o", _SACCT_FIELDS]
+def new_delimiter() -> str:
+    """Slurm escapes nothing, so whoever knew the delimiter could put rows of their own into a job's name."""
+    # squeue would take a digit or a dot at the start for a width. The bar is nowhere else, so two cannot overlap.
+    return f"|{secrets.token_urlsafe(9)}"
 
 
-def run(command: list[str], timeout_seconds: float) -> Generator[Idle, None, bytes]:
+def run(
+    command: Sequence[str], timeout_seconds: float, variables: Mapping[str, str] | None = None
+) -> Generator[Idle, None, bytes]:
     """Returns what the command printed. Raises Unavailable."""
     name = command[0]
     deadline = time.monotonic() + timeout_seconds
+    environment = {**_environment(), **(variables or {})}
     try:
         # Files, because a pipe would fill while other sources have their turn.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=_environment()
-            )
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment)
             try:
                 while process.poll() is None:
                     if time.monotonic() > deadline:
