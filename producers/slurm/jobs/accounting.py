@@ -12,11 +12,11 @@ from collections.abc import Generator
 from dataclasses import replace
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from batchscope.producers.slurm.jobs import listings
 from batchscope.producers.slurm.jobs.facts import Listing
-from batchscope.producers.slurm.jobs.questions import Slurm
+from batchscope.producers.slurm.jobs.questions import Slurm, fingerprint
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.slurm_jobs import SlurmJob
 from batchscope.schemas.stream import Item, Position, SavedPosition, Source
@@ -104,7 +104,7 @@ class Accounting:
         if ended.faults and ended.first_fault not in self._reported_faults:
             self._reported_faults.add(ended.first_fault)
             yield from self._records(replace(ended, jobs=()))
-        unread = [run for run in ended.jobs if _fingerprint(run) not in self._read.get(_hour(run), ())]
+        unread = [run for run in ended.jobs if fingerprint(run) not in self._read.get(_hour(run), ())]
         for done in range(0, len(unread), RUNS_PER_CALL):
             if done and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
                 self._logged_at = time.monotonic()
@@ -128,7 +128,7 @@ class Accounting:
             yield from self._records(replace(whole, jobs=found))
         for run in runs:
             if run.id not in awaiting_steps:
-                self._read[_hour(run)].add(_fingerprint(run))
+                self._read[_hour(run)].add(fingerprint(run))
 
     def _records(self, listing: Listing) -> Source:
         return listings.records(listing, "sacct", self._settings.cluster, int(time.time()))
@@ -140,10 +140,6 @@ class Accounting:
 def _last_second() -> int:
     """The last one that is over."""
     return int(time.time()) - 1
-
-
-def _fingerprint(run: SlurmJob) -> int:
-    return hash(structs.astuple(run))
 
 
 def _hour(run: SlurmJob) -> int:

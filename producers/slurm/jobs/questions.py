@@ -8,6 +8,8 @@ import time
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from batchscope.producers.slurm.jobs import commands, listings
 from batchscope.producers.slurm.jobs.facts import Listing, ListingType
 from batchscope.schemas.errors import Unavailable
@@ -91,6 +93,11 @@ class Slurm:
                 raise
         self._has_sluid = False
         return (yield from self._sacct(end, *selection))
+
+
+def fingerprint(run: SlurmJob) -> int:
+    """Tells whether a later answer differs. It holds only within one process."""
+    return hash(msgspec.msgpack.encode(run))
 
 
 def _parsed(output: bytes, command: str, kind: ListingType, delimiter: str | None) -> Listing:

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Generator
 from dataclasses import replace
 
-from msgspec import structs
-
 from batchscope.producers.slurm.jobs import counts, listings
 from batchscope.producers.slurm.jobs.facts import Listing
+from batchscope.producers.slurm.jobs.questions import fingerprint
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob
 from batchscope.schemas.statistics import MINUTE
@@ -47,19 +46,19 @@ class _Sent:
     """A command's last listing, so that a long queue of waiting jobs is not stored again each minute."""
 
     def __init__(self) -> None:
-        self._records: set[tuple[object, ...]] = set()
+        self._records: set[int] = set()
         self._unfinished: set[tuple[str, int | None]] = set()
         self._whole_at = 0
 
     def news(self, listing: Listing, now: int) -> Listing:
-        records, self._records = self._records, set(map(structs.astuple, listing.jobs))
+        records, self._records = self._records, set(map(fingerprint, listing.jobs))
         # Only a whole queue tells the store that a run has left it before its end was seen.
         has_lost_one = listing.kind == "queue" and not self._unfinished <= set(map(_run, listing.jobs))
         self._unfinished = {_run(job) for job in listing.jobs if job.state in UNFINISHED}
         if has_lost_one or not 0 <= now - self._whole_at < REFRESH_SECONDS:
             self._whole_at = 0 if listing.faults else now
             return listing
-        jobs = [job for job in listing.jobs if _is_using_time(job) or structs.astuple(job) not in records]
+        jobs = [job for job in listing.jobs if _is_using_time(job) or fingerprint(job) not in records]
         return replace(listing, kind="some jobs", jobs=jobs)
 
 
