@@ -127,7 +127,7 @@ def ran(slurm, tmp_path_factory):
 
         eventually(restarted, 300)
         wait_until_ended(slurm, *vars(jobs).values())
-        # Records are read in order, so this one comes after all that the others still had on its way.
+        # Records are read in order, so this one comes after all that was still on its way.
         last = slurm.submit("true")
 
         def has_read_all():
@@ -244,6 +244,19 @@ def test_a_run_has_its_sluid_where_sacct_knows_of_them(runs, slurm):
     [run] = runs["in turn"]
     expected = [None] if slurm.version == "22.05" else accounted(slurm, run["job"], "SLUID")
     assert [run.get("sluid")] == expected
+
+
+def test_the_queue_says_why_a_job_waits_whatever_its_name(slurm, monkeypatch):
+    for name, value in slurm.environment.items():
+        monkeypatch.setenv(name, value)
+    job = slurm.submit("true", "--hold", "-t", "90", "-N2", "-J", HOSTILE)
+    items = poll_once()
+    slurm.run("scancel", job)
+    held = jobs_in(items)[job]
+    assert (held.name, held.pending_reason) == (HOSTILE, "JobHeldUser")
+    assert (held.qos, held.time_limit_seconds, held.node_count) == ("normal", 90 * 60, 2)
+    assert only(DeadLetter, items) == []
+    assert "victim" not in {run.user for run in jobs_in(items).values()}
 
 
 def test_a_record_that_waited_out_an_outage_of_slurmdbd_is_read(slurm, only_sacct, monkeypatch):

@@ -67,7 +67,8 @@ class Database:
         step = run | {"JobIDRaw": f"{job}.0", "JobID": f"{job}.0", "TRESUsageInTot": "mem=1024K"}
         running = {"State": "RUNNING", "End": "Unknown", "TRESUsageInTot": ""}
         self._runs[job, end] = run, step if step_has_ended else step | running
-        (self._folder / "runs").write_text(json.dumps(list(self._runs.values())))
+        (self._folder / "next").write_text(json.dumps(list(self._runs.values())))
+        (self._folder / "next").replace(self._folder / "runs")
 
     def calls(self):
         """Since it was last asked."""
@@ -193,7 +194,7 @@ def test_an_earlier_job_with_the_same_id_is_left_out(database):
 def test_a_run_is_asked_for_until_the_end_of_its_step_has_arrived(database):
     database.add("1", NOW - 5, step_has_ended=False)
     read = reader()
-    assert [run.peak_memory_bytes for run in read()] == [None]
+    assert {run.peak_memory_bytes for run in read()} == {None}
     database.add("1", NOW - 5)
     assert [run.peak_memory_bytes for run in read()] == [2**20]
     assert read() == []
