@@ -254,7 +254,7 @@ def test_the_queue_says_why_a_job_waits_whatever_its_name(slurm, monkeypatch):
     slurm.run("scancel", job)
     held = jobs_in(items)[job]
     assert (held.name, held.pending_reason) == (HOSTILE, "JobHeldUser")
-    assert (held.qos, held.time_limit_seconds, held.node_count) == ("normal", 90 * 60, 2)
+    assert (held.qos, held.time_limit_seconds, held.cpus) == ("normal", 90 * 60, 2)
     assert only(DeadLetter, items) == []
     assert "victim" not in {run.user for run in jobs_in(items).values()}
 

@@ -103,7 +103,7 @@ class Accounting:
         ended = yield from self._slurm.ended(start, end)
         if ended.faults and ended.first_fault not in self._reported_faults:
             self._reported_faults.add(ended.first_fault)
-            yield from self._records(replace(ended, jobs=()))
+            yield from listings.left_out(ended, "sacct")
         unread = [run for run in ended.jobs if fingerprint(run) not in self._read.get(_hour(run), ())]
         for done in range(0, len(unread), RUNS_PER_CALL):
             if done and time.monotonic() - self._logged_at >= PROGRESS_SECONDS:
