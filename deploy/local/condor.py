@@ -73,6 +73,14 @@ class CondorPool(Server):
             raise error
         return done
 
+    def submit_dag(self, dag: str | Path, user: str = "alice") -> None:
+        """DAGMan submits its nodes from the server account, and so needs a copy of the token that belongs to that."""
+        tokens = Path(tempfile.mkdtemp(prefix="dagman-tokens-", dir=self.folder))
+        shutil.copy(Path(self.env(user)["_CONDOR_SEC_TOKEN_DIRECTORY"], "token"), tokens)
+        account.hand_over(tokens)
+        variables = f"_CONDOR_SEC_TOKEN_DIRECTORY={tokens};_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS"
+        self.run("condor_submit_dag", "-insert_env", variables, dag, user=user)
+
     def daemon_pid(self, daemon: str) -> int:
         """The current process of "master", "collector", "negotiator", "schedd" or "startd"."""
         if daemon == "master":
