@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from batchscope.producers.files.formats import AllFiles, Format
+from batchscope.producers.files.formats import AllFiles, Folders, Format
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.stream import SavedPosition, Source
 
@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
 
 def formats() -> list[Format]:
-    from batchscope.producers.condor import files
+    from batchscope.producers.condor import event_log, files
 
-    return [AllFiles(files.recognises, files.read)]
+    # It has no folders. This shape alone can refuse a file that is named, and pass over one that is not.
+    event_logs = Folders(lambda _: False, lambda *_: iter(()), lambda _: [], event_log.stray)
+    return [AllFiles(files.recognises, files.read), event_logs]
 
 
 def is_live(inputs: "Inputs") -> bool:
