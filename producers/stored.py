@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from batchscope.processors.jobs import condor as condor_facts
 from batchscope.processors.jobs import facts
+from batchscope.schemas import ad_json
+from batchscope.schemas.ads import STATUS_NAMES, UNIVERSES, JobAd
 from batchscope.schemas.batching import batched
 from batchscope.schemas.catalogue.slurm import TASK
 from batchscope.schemas.collections import condor, slurm
@@ -17,15 +20,20 @@ from batchscope.schemas.collections.ledger import LEDGER
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import Between, Collection, MinuteSelection, Store
 from batchscope.schemas.errors import BadInput
-from batchscope.schemas.job import HOUR, UNKNOWN, Job
+from batchscope.schemas.history import HistoryAd
+from batchscope.schemas.job import UNKNOWN, Job
 from batchscope.schemas.job_facts import MEASURED, Fact, JobFacts, NodeMinute
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob
 from batchscope.schemas.stream import Position
 
 JOBS_AT_ONCE = 50
-_DERIVED = ("core_hours", "gpu_hours", "cpu_efficiency", "memory_efficiency", "badput_core_hours", "wasted_core_hours")
-_UNIVERSES_WITHOUT_SLOT = ("scheduler", "local")
-_FIELDS = [*Fact.__struct_fields__, "universe", "changed_at", "merged"]
+_DERIVED = (
+    *("core_hours", "gpu_hours", "cpu_efficiency", "memory_efficiency", "badput_core_hours", "wasted_core_hours"),
+    *("gpu_efficiency", "wasted_gpu_hours", "eligible_wait_seconds", "time_limit_used"),
+)
+_FIELDS = [*Fact.__struct_fields__, "changed_at", "status_since", "merged", "ad"]
+_STATUSES = {name: number for number, name in STATUS_NAMES.items()}
+_UNIVERSES = {name: number for number, name in UNIVERSES.items()}
 
 Body = dict[str, Any]
 # A Position's value is where to go on, once all that came before it is safe.
@@ -95,17 +103,31 @@ def _of_slurm(body: Body) -> Iterator[tuple[Fact, bool]]:
             yield msgspec.structs.replace(fact, submitted_at=None, started_at=start), has_left
 
 
+def history_ad(body: Body) -> HistoryAd:
+    """The record that a document of an ended job or run was made from."""
+    return msgspec.convert(_header(body), HistoryAd)
+
+
+def _header(body: Body) -> Body:
+    """A document has the header's evaluated fields, mostly under the same names, and the whole ad."""
+    return body | {
+        "id": body["job"],
+        "universe": _UNIVERSES.get(body.get("universe", "")),
+        "memory_bytes": body.get("peak_memory_bytes"),
+        "classad": ad_json.encode(body["ad"]).decode(),
+    }
+
+
 def _of_history(body: Body) -> Iterator[tuple[Fact, bool]]:
-    fact = _fact(body, source="epochs" if "run" in body else "history", queue_wait_seconds=None)
-    if body.get("universe") not in _UNIVERSES_WITHOUT_SLOT:
-        fact.cores = fact.request_cpus if fact.request_cpus and fact.request_cpus > 0 else 1.0
-        if "badput_core_hours" in body:
-            fact.badput_seconds = round(body["badput_core_hours"] * HOUR / fact.cores, 6)
-    yield fact, False
+    yield condor_facts.of_history(body["cluster"], history_ad(body)), False
 
 
 def _of_queue(body: Body) -> Iterator[tuple[Fact, bool]]:
-    yield _fact(body, source="queue", seen_at=body["changed_at"], cores=body.get("request_cpus")), False
+    own = {"reported_at": body["changed_at"], "status": _STATUSES.get(body["status"])}
+    ad = msgspec.convert(_header(body) | own | {"cpu_user_seconds": body.get("cpu_seconds")}, JobAd)
+    fact = condor_facts.of_queue(body["cluster"], ad)
+    fact.seen_at = ad.reported_at
+    yield fact, False
 
 
 def _of_record(body: Body) -> Iterator[tuple[Fact, bool]]:

@@ -27,7 +27,21 @@ MAX_NAME_LENGTH = 200
 MAX_COUNTER_KEYS = 3
 MAX_POLL_SECONDS = 86400
 
-_STATUS_NAMES = {1: "idle", 2: "running", 3: "removed", 4: "completed", 5: "held", 6: "transferring", 7: "suspended"}
+UNIVERSES = {
+    1: "standard",
+    5: "vanilla",
+    7: "scheduler",
+    8: "mpi",
+    9: "grid",
+    10: "java",
+    11: "parallel",
+    12: "local",
+    13: "vm",
+}
+# The universes that run on the schedd's own machine. DAGMan is in the first.
+WITHOUT_SLOT = (7, 12)
+
+STATUS_NAMES = {1: "idle", 2: "running", 3: "removed", 4: "completed", 5: "held", 6: "transferring", 7: "suspended"}
 
 
 class Counted(Struct):
@@ -63,11 +77,14 @@ class JobAd(Struct, kw_only=True):
     is_dag: bool = False
     counters: tuple[Counted, ...] = ()
     count: int = 1
+    cores: float | None = None
+    is_mirror: bool = False
+    pending_reason: str | None = None
     classad: str
 
     @property
     def status_name(self) -> str:
-        return _STATUS_NAMES.get(self.status or 0, "unknown")
+        return STATUS_NAMES.get(self.status or 0, "unknown")
 
 
 class SlotAd(Struct, kw_only=True):

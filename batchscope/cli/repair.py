@@ -14,14 +14,14 @@ def repair(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Make every job's record anew from what the store holds. Safe to repeat.
+    """Make every job's record anew from what the store holds, and correct HTCondor's documents. Safe to repeat.
 
     With --kafka it reads Elasticsearch, and the workers do the rest. Without, it works as `run` does.
     """
     from contextlib import closing
 
     from batchscope import embedded
-    from batchscope.migration import progress, source
+    from batchscope.migration import documents, progress, source
     from batchscope.producers import stored
     from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
@@ -39,4 +39,5 @@ def repair(
             pump([facts], destination, settings.publish_seconds)
         else:
             embedded.run(settings, lambda _: [facts], embedded.server_sinks(settings))
+    documents.repair(settings)
     options.finish(service=False)

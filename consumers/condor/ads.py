@@ -97,7 +97,8 @@ class AdSink:
 
     def _put_changed(self, event: PollEvent, chunk: Chunk, inventory: Inventory) -> list[DeadLetter]:
         collection, daemon_field, _ = documents.BY_SECTION[chunk.section]
-        listed: list[JobAd | SlotAd] = [*chunk.jobs, *chunk.slots]
+        # The jobs that a factory has yet to create have no ads of their own.
+        listed: list[JobAd | SlotAd] = [*(job for job in chunk.jobs if not job.pending_reason), *chunk.slots]
         ads = {documents.document_id(event.cluster, ad.id): ad for ad in listed}
         digests = {key: documents.digest(ad, chunk.daemon) for key, ad in ads.items()}
         stored = inventory.digests(list(ads))

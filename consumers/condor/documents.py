@@ -6,25 +6,21 @@ from typing import Any, NamedTuple
 import msgspec
 
 from batchscope.consumers.condor.attributes import by_type
-from batchscope.processors.jobs import facts, figures
-from batchscope.processors.jobs.facts import text
+from batchscope.processors.jobs import figures
+from batchscope.processors.jobs.condor import ROUTED, of_history, of_queue
+from batchscope.processors.jobs.condor_ad import ON_A_MACHINE, Details
 from batchscope.schemas import ad_json
 from batchscope.schemas.ads import JOBS, SLOTS, JobAd, SlotAd
 from batchscope.schemas.collections import condor
 from batchscope.schemas.documents import Collection
 from batchscope.schemas.history import HistoryAd
+from batchscope.schemas.job_facts import Fact
 
-_UNIVERSES = {
-    1: "standard",
-    5: "vanilla",
-    7: "scheduler",
-    8: "mpi",
-    9: "grid",
-    10: "java",
-    11: "parallel",
-    12: "local",
-    13: "vm",
-}
+# Those of the ledger's figures that these documents have.
+_FIGURES = (
+    *("queue_wait_seconds", "core_hours", "gpu_hours", "cpu_efficiency", "memory_efficiency"),
+    *("badput_core_hours", "wasted_core_hours"),
+)
 
 
 class SectionDocuments(NamedTuple):
@@ -55,31 +51,27 @@ def fields(ad: JobAd | SlotAd) -> dict[str, Any]:
     """What the ad itself contributes. Raises msgspec.DecodeError or RecursionError if its JSON is unusable."""
     attributes = ad_json.decode(ad.classad)
     attributes.pop("ServerTime", None)
-    return _body(
-        ad, _queued_fields(ad, attributes) if isinstance(ad, JobAd) else _slot_fields(ad), attributes, attributes
-    )
+    return _body(ad, _queued_fields(ad) if isinstance(ad, JobAd) else _slot_fields(ad), attributes, attributes)
 
 
 def ended_fields(ad: HistoryAd) -> dict[str, Any]:
     """As `fields`, for a job or a run that has ended."""
     attributes = ad_json.decode(ad.classad)
-    own = _job_fields(ad, attributes)
-    own |= {
-        "run": ad.run,
-        "status": ad.status,
-        "ended_at": ad.ended_at,
-        "exit_code": ad.exit_code,
-        "exit_signal": ad.exit_signal,
-        "wall_seconds": ad.wall_seconds,
-        "cpu_seconds": ad.cpu_seconds,
-        "peak_memory_bytes": ad.memory_bytes,
-        "peak_disk_bytes": ad.disk_bytes,
-        "slot": text(attributes.get("RemoteHost") or attributes.get("LastRemoteHost")),
-    }
-    own |= figures.derived(facts.of_history("", ad))
+    fact = of_history("", ad, msgspec.convert(attributes, Details))
+    own = _job_fields(ad, fact) | _ended_figures(fact)
+    own |= {"run": ad.run, "ended_at": ad.ended_at, "exit_signal": ad.exit_signal, "peak_disk_bytes": ad.disk_bytes}
     # The JSON is passed on as it is, unless a line break in it would split a bulk request's line.
     whole = attributes if "\n" in ad.classad else msgspec.Raw(ad.classad)
     return _body(ad, own, attributes, whole)
+
+
+def ended_figures(ad: HistoryAd) -> dict[str, Any]:
+    """The fields that are worked out from the ad, with None for those that have no value."""
+    return _ended_figures(of_history("", ad))
+
+
+def _ended_figures(fact: Fact) -> dict[str, Any]:
+    return _figures(fact) | {"exit_code": fact.exit_code, "wall_seconds": fact.wall_seconds}
 
 
 def _body(
@@ -89,37 +81,47 @@ def _body(
     return {name: value for name, value in own.items() if value is not None}
 
 
-def _queued_fields(job: JobAd, attributes: dict[str, Any]) -> dict[str, Any]:
+def _queued_fields(job: JobAd) -> dict[str, Any]:
     """Nothing here grows with the clock, or an unchanged job would be written again at every poll."""
-    own: dict[str, Any] = {
-        "status": job.status_name,
-        "status_since": job.status_since,
-        "hold_code": job.hold_code,
-        "slot": text(attributes.get("RemoteHost")),
-    }
+    fact = of_queue("", job)
+    # The wall time lacks the current run, and the CPU time lags.
+    if job.status in ON_A_MACHINE:
+        fact.wall_seconds = None
+    own = _job_fields(job, fact) | _figures(fact)
+    own |= {"status_since": job.status_since, "hold_code": fact.hold_code, "wall_seconds": fact.wall_seconds}
     if job.started_at is not None:
-        fact = facts.of_queue("", job, attributes.get("JobStartDate"))
-        own |= {"cpu_seconds": fact.cpu_seconds, "peak_memory_bytes": fact.peak_memory_bytes}
-        own |= {"peak_disk_bytes": job.disk_bytes, **figures.derived(fact)}
-    return _job_fields(job, attributes) | own
+        own["peak_disk_bytes"] = job.disk_bytes
+    return own
 
 
-def _job_fields(job: JobAd | HistoryAd, attributes: dict[str, Any]) -> dict[str, Any]:
+def _figures(fact: Fact) -> dict[str, Any]:
+    own: dict[str, Any] = dict.fromkeys(_FIGURES)
+    own.update((name, value) for name, value in figures.derived(fact).items() if name in own)
+    return own | {
+        "status": fact.status,
+        "universe": fact.universe,
+        "request_memory_bytes": fact.request_memory_bytes,
+        # A mirror's is that of its routed copy, which has a document too.
+        "cpu_seconds": None if fact.universe == ROUTED else fact.cpu_seconds,
+        "peak_memory_bytes": fact.peak_memory_bytes or fact.peak_memory_low_bytes,
+        "hold_reason": fact.hold_reason,
+    }
+
+
+def _job_fields(job: JobAd | HistoryAd, fact: Fact) -> dict[str, Any]:
     return {
         "scheduler": "htcondor",
         "job": job.id,
-        "universe": None if job.universe is None else _UNIVERSES.get(job.universe, "unknown"),
         "site": job.site,
+        "slot": fact.slot,
         "starts": job.starts,
         "submitted_at": job.submitted_at,
         "started_at": job.started_at,
         "request_cpus": job.request_cpus,
         "request_gpus": job.request_gpus,
-        "request_memory_bytes": job.request_memory_bytes,
         "request_disk_bytes": job.request_disk_bytes,
-        "command": text(attributes.get("Cmd")),
-        "hold_reason": text(attributes.get("HoldReason")),
-        "remove_reason": text(attributes.get("RemoveReason")),
+        "command": fact.command,
+        "remove_reason": fact.remove_reason,
     }
 
 

@@ -1,9 +1,9 @@
 """Tallies of jobs as rows, and as Fifemon's `jobs` tree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from batchscope.processors.condor.figures import KIB, MIB, Figures, Series, node, sums
-from batchscope.processors.condor.tally import Amounts, JobKey, Tally, add
+from batchscope.processors.condor.tally import Amounts, JobKey, Tally, add, as_held
 
 # Leaves that have no value without jobs, and so are never set to zero.
 RATIOS = (".efficiency", ".wastetime_avg")
@@ -56,16 +56,21 @@ def of_pool(tally: Tally) -> Figures:
 
 def usage_of_slots(tally: Tally) -> Figures:
     """What running jobs use, which Fifemon shows beside what slots offer."""
-    memory = sum(amounts.get("memory_bytes", 0) for _, amounts in tally.jobs)
-    disk = sum(amounts.get("disk_bytes", 0) for _, amounts in tally.jobs)
+    held_memory, held_disk = _usage(as_held(tally))
+    memory, disk = _usage(tally.jobs)
     return Figures(
-        {("slot_usage.memory_bytes",): memory, ("slot_usage.disk_bytes",): disk},
+        {("slot_usage.memory_bytes",): held_memory, ("slot_usage.disk_bytes",): held_disk},
         {"slots.jobs.totals.MemoryUsage": memory // MIB, "slots.jobs.totals.DiskUsage": disk / KIB},
     )
 
 
+def _usage(jobs: Iterable[tuple[JobKey, Amounts]]) -> tuple[float, float]:
+    used = [amounts for _, amounts in jobs]
+    return sum(each.get("memory_bytes", 0) for each in used), sum(each.get("disk_bytes", 0) for each in used)
+
+
 def _rows(schedd: str, tally: Tally) -> Iterator[tuple[Series, float]]:
-    for job, amounts in tally.jobs:
+    for job, amounts in as_held(tally):
         whose, count = (schedd, job.group or "none", job.user or "unknown"), amounts["count"]
         for name, amount in amounts.items():
             yield (f"jobs.{name}", *whose, job.status), amount

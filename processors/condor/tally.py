@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, structs
 
-from batchscope.schemas.ads import AccountAd, Chunk, DaemonAd, JobAd, SlotAd
+from batchscope.schemas.ads import WITHOUT_SLOT, AccountAd, Chunk, DaemonAd, JobAd, SlotAd
 
 Key = TypeVar("Key")
 Amounts = dict[str, float]
@@ -65,13 +65,18 @@ class Tally(Struct):
     # These are few, and are kept one by one, without their ClassAds.
     daemons: list[DaemonAd] = []
     accounts: list[AccountAd] = []
+    # `jobs` goes by requests, as Fifemon's paths do. Rows go by what is held: these amounts, where that differs.
+    held: list[tuple[JobKey, Amounts]] = []
 
 
 def of_chunk(chunk: Chunk) -> Tally:
     jobs = chunk.jobs or chunk.job_sets
     counted = [(job.counters, job.count) for job in jobs] + [(slot.counters, 1) for slot in chunk.slots]
+    keyed = [(_job_key(job), job) for job in jobs]
+    differing = {key for key, job in keyed if _holds_nothing(job) or job.cores not in (None, job.request_cpus)}
     return Tally(
-        jobs=_summed((_job_key(job), _job_amounts(job)) for job in jobs),
+        jobs=_summed((key, _job_amounts(job)) for key, job in keyed),
+        held=_summed((key, _held_amounts(job)) for key, job in keyed if key in differing) if differing else [],
         slots=_summed((_slot_key(slot), _slot_amounts(slot) | _totals(slot, own=True)) for slot in chunk.slots),
         glideins=_summed((_glidein_key(slot), _slot_amounts(slot)) for slot in chunk.slots if slot.glidein_site),
         counters=_summed(
@@ -88,11 +93,16 @@ def of_chunk(chunk: Chunk) -> Tally:
 def merge(tallies: Iterable[Tally]) -> Tally:
     """One tally in which each key comes once."""
     jobs: dict[JobKey, Amounts] = {}
+    held: dict[JobKey, Amounts] = {}
     slots: dict[SlotKey, Amounts] = {}
     glideins: dict[GlideinKey, Amounts] = {}
     counters: dict[CounterKey, Amounts] = {}
     rest = Tally()
     for tally in tallies:
+        own = dict(tally.held)
+        held.update((key, dict(jobs.get(key, {}))) for key in own if key not in held)
+        if held:
+            add(held, ((key, own.get(key, amounts)) for key, amounts in tally.jobs if key in held))
         add(jobs, tally.jobs)
         add(slots, tally.slots)
         add(glideins, tally.glideins)
@@ -100,9 +110,15 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         rest.machines.update(tally.machines)
         rest.daemons += tally.daemons
         rest.accounts += tally.accounts
+    rest.held = [*held.items()]
     return structs.replace(
         rest, jobs=[*jobs.items()], slots=[*slots.items()], glideins=[*glideins.items()], counters=[*counters.items()]
     )
+
+
+def as_held(tally: Tally) -> Iterable[tuple[JobKey, Amounts]]:
+    """Of a tally in which each key comes once."""
+    return (dict(tally.jobs) | dict(tally.held)).items() if tally.held else tally.jobs
 
 
 def add(sums: dict[Key, Amounts], more: Iterable[tuple[Key, Amounts]]) -> None:
@@ -154,6 +170,19 @@ def _job_amounts(job: JobAd) -> Amounts:
             amounts["core_seconds"] = max(job.reported_at - job.started_at, 0) * cpus
             amounts["cpu_seconds"] = (job.cpu_user_seconds or 0) + (job.cpu_system_seconds or 0)
     return {name: amount * job.count for name, amount in amounts.items() if amount is not None}
+
+
+def _holds_nothing(job: JobAd) -> bool:
+    return job.is_mirror or job.universe in WITHOUT_SLOT
+
+
+def _held_amounts(job: JobAd) -> Amounts:
+    if _holds_nothing(job):
+        return {"count": job.count}
+    amounts = _job_amounts(job)
+    if job.cores and job.started_at and "core_seconds" in amounts:
+        amounts["core_seconds"] = max(job.reported_at - job.started_at, 0) * job.cores * job.count
+    return amounts
 
 
 def _slot_key(slot: SlotAd) -> SlotKey:

@@ -14,16 +14,18 @@ import classad2
 import htcondor2
 import msgspec
 
-from batchscope.producers.condor import counters, headers, placing, spool
+from batchscope.producers.condor import counters, factories, headers, placing, spool
 from batchscope.producers.condor.classads import ClassAd
 from batchscope.producers.condor.queries import Location, Query
 from batchscope.producers.condor.secrets import without_secrets
-from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, MAX_NAME_LENGTH, SLOTS
+from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, MAX_NAME_LENGTH, SLOTS, JobAd
 
 # The bindings hold a whole answer in memory, at about 11 kB a job.
 PAGE_JOBS = 20_000
 PAGE_PROJECTED_JOBS = 60_000
 PAGE_SLOTS = 5_000
+# It differs in every job, and only its presence matters.
+_ROUTED_TO = re.compile(r'("RoutedToJobId": ?)"[0-9.]+"')
 _ESCAPED_BYTES = re.compile(r"\\\\|((?:\\[23][0-7]{2})+)")
 
 
@@ -42,6 +44,8 @@ def jobs(query: Query, page_jobs: int = PAGE_JOBS) -> Iterator[spool.Placed]:
             ad = plain(found, query)
             yield JOBS, query.daemon, headers.job(ad, query.daemon, ad.time("servertime") or 0, query.rules)
         page.clear()
+    # After the jobs, so that one that is made meanwhile does not come twice.
+    yield from ((JOBS, query.daemon, job) for job in _unmade_jobs(query))
 
 
 def job_sets(query: Query) -> Iterator[spool.Placed]:
@@ -49,17 +53,33 @@ def job_sets(query: Query) -> Iterator[spool.Placed]:
     constraint = "JobStatus == 2" if query.only_running else "true"
     numbers = itertools.count()
     for page in _pages_of_jobs(query, constraint, _needed(JOBS, query), PAGE_PROJECTED_JOBS):
-        alike = Counter(map(_as_json, page))
+        alike: Counter[str] = Counter()
+        for text, count in Counter(map(_as_json, page)).items():
+            alike[_ROUTED_TO.sub(r'\1""', text) if "RoutedToJobId" in text else text] += count
         page.clear()
         for text, count in alike.items():
             ad = _parsed(text, query)
             job = headers.job(ad, query.daemon, ad.time("servertime") or 0, query.rules)
             job.id, job.count, job.classad = f"set{next(numbers)}@{query.daemon}", count, "{}"
             yield JOB_SETS, query.daemon, job
+    for job in () if query.only_running else _unmade_jobs(query):
+        job.id, job.classad = f"set{next(numbers)}@{query.daemon}", "{}"
+        yield JOB_SETS, query.daemon, job
+
+
+def _unmade_jobs(query: Query) -> Iterator[JobAd]:
+    for found in _schedd(query).query(factories.CONSTRAINT, opts=htcondor2.QueryOpts.IncludeClusterAd):
+        ad = plain(found, query)
+        if job := factories.unmade(ad, query.daemon, ad.time("servertime") or 0, query.rules):
+            yield job
+
+
+def _schedd(query: Query) -> Any:
+    return htcondor2.Schedd(classad2.ClassAd({"MyAddress": query.address, "CondorVersion": query.version}))
 
 
 def _pages_of_jobs(query: Query, constraint: str, projection: list[str], page_jobs: int) -> Iterator[list[Any]]:
-    schedd = htcondor2.Schedd(classad2.ClassAd({"MyAddress": query.address, "CondorVersion": query.version}))
+    schedd = _schedd(query)
     (summary,) = schedd.query(constraint, opts=htcondor2.QueryOpts.SummaryOnly)
     pages = summary["Jobs"] // page_jobs + 1
     for page in range(pages):

@@ -12,8 +12,9 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, cast
 
-from batchscope.producers.condor import json_format, long_format, new_format, spool, xml_format
+from batchscope.producers.condor import factories, json_format, long_format, new_format, spool, xml_format
 from batchscope.producers.condor.classads import Attributes, ClassAd
+from batchscope.producers.condor.headers import Rules
 from batchscope.producers.condor.history import records
 from batchscope.producers.condor.placing import place
 from batchscope.producers.condor.secrets import Patterns, without_secrets
@@ -164,6 +165,7 @@ def _sorted_out(
     ads: Iterator[Attributes], settings: Settings, contents: _Contents
 ) -> Iterator[spool.Placed | _Finished]:
     last_is_incomplete = False
+    seen_factories = set()
     for attributes in ads:
         ad = ClassAd(attributes)
         last_is_incomplete = False
@@ -178,10 +180,16 @@ def _sorted_out(
             last_is_incomplete = kind in _JOBS_AND_SLOTS or (not kind and bool(contents.sections & {JOBS, SLOTS}))
             (contents.incomplete if last_is_incomplete else contents.unused)[placed] += 1
         else:
-            section, _, record = placed
+            section, daemon, record = placed
             contents.sections.add(section)
             contents.newest = max(contents.newest, record.reported_at)
             yield placed
+            # Each job that a factory has made tells how many are still to come.
+            is_made = section == JOBS and "JobMaterializeNextProcId" in attributes
+            if is_made and (factory := (daemon, ad.integer("clusterid"))) not in seen_factories:
+                seen_factories.add(factory)
+                if unmade := factories.unmade(ad, daemon, record.reported_at, Rules.of(settings)):
+                    yield JOBS, daemon, unmade
     # An ad that is cut at the end of a line looks like this.
     if last_is_incomplete and contents.sections:
         raise Damaged("it is cut short: its last ad has no type, id or time")

@@ -4,6 +4,7 @@ from typing import Self
 
 import msgspec
 
+from batchscope.processors.jobs import condor_ad
 from batchscope.producers.condor import counters
 from batchscope.producers.condor.classads import Attributes, ClassAd
 from batchscope.runtime.settings.condor import CondorSettings, SiteCounter
@@ -21,7 +22,7 @@ OMITTED_COUNT = "BatchscopeOmittedAttributes"
 MAX_ITEMS = 200
 MAX_NUMBERS = 2000
 
-IDLE = 1
+IDLE, RUNNING = 1, 2
 SCHEDULER_UNIVERSE = 7
 HOME_MODELS = {"DEDICATED", "OPPORTUNISTIC"}
 DAEMON_TYPES = {"Scheduler": "schedd", "Collector": "collector", "Negotiator": "negotiator"}
@@ -40,7 +41,9 @@ NEEDED = {
         "JobStatus JobUniverse Owner User AccountingGroup AcctGroupUser QDate EnteredCurrentStatus JobCurrentStartDate"
         " RequestCpus RequestGPUs RequestMemory RequestDisk RemoteUserCpu RemoteSysCpu ResidentSetSize_RAW"
         " ResidentSetSize DiskUsage_RAW DiskUsage HoldReasonCode MATCH_GLIDEIN_Site MATCH_EXP_JOBGLIDEIN_ResourceName"
-        " DESIRED_Sites DESIRED_usage_model DAG_NodesTotal Cmd ServerTime"
+        " DESIRED_Sites DESIRED_usage_model DAG_NodesTotal Cmd ServerTime RoutedToJobId"
+        # A job that has never run has none of these, so they cost little.
+        " CpusProvisioned MachineAttrCpus0 MATCH_EXP_JOB_GLIDEIN_Cpus AllRemoteHosts"
     ),
     SLOTS: (
         "Name Machine SlotType State Activity RemoteOwner RemoteGroup AccountingGroup Cpus GPUs Memory Disk LoadAvg"
@@ -83,7 +86,15 @@ def job(ad: ClassAd, schedd: str, reported_at: int, rules: Rules = NO_RULES) -> 
     )
     describe_job(header, ad, rules)
     header.is_dag = header.universe == SCHEDULER_UNIVERSE and _is_dagman(ad)
+    if status == RUNNING or "RoutedToJobId" in ad.attributes:
+        details = details_of(ad)
+        header.is_mirror = condor_ad.is_mirror(details)
+        header.cores = condor_ad.given(header, details).cores if status == RUNNING else None
     return header
+
+
+def details_of(ad: ClassAd) -> condor_ad.Details:
+    return msgspec.convert(ad.attributes, condor_ad.Details)
 
 
 def describe_job(header: JobAd | HistoryAd, ad: ClassAd, rules: Rules) -> None:

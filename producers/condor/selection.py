@@ -6,7 +6,7 @@ from typing import Any
 
 from batchscope.producers.condor.classads import ClassAd, expression
 from batchscope.schemas import ad_json
-from batchscope.schemas.ads import Chunk
+from batchscope.schemas.ads import Chunk, JobAd
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
 _MATCHES = "batchscope_matches"
@@ -23,6 +23,9 @@ class Selection:
     def of(self, chunk: Chunk) -> Iterator[dict[str, Any]]:
         """For each ad that matches, those of the attributes that have a value, spelt as they were asked for."""
         for header in chunk.ads:
+            if isinstance(header, JobAd) and header.pending_reason:
+                # These jobs have no ads yet.
+                continue
             ad = _Evaluated(ad_json.decode(header.classad) | self._test)
             if not self._test or ad.integer(_MATCHES):
                 yield ad.pick(self._names)

@@ -7,6 +7,7 @@ from math import nan
 import msgspec
 import numpy as np
 
+from batchscope.processors.jobs import condor, condor_ad
 from batchscope.producers.condor import headers
 from batchscope.producers.condor.classads import ClassAd
 from batchscope.runtime.settings import Settings
@@ -19,8 +20,6 @@ from batchscope.schemas.history import HistoryAd, HistoryBatch
 from batchscope.schemas.stream import Source
 
 _REMOVED, _COMPLETED = 3, 4
-# Scheduler and local.
-_UNIVERSES_WITHOUT_SLOT = (7, 12)
 
 
 def is_finished(ad: ClassAd) -> bool:
@@ -82,12 +81,15 @@ def _record(ad: ClassAd, schedd: str, job_status: int | None, is_run: bool, rule
         classad=headers.as_json(ad.attributes),
     )
     headers.describe_job(record, ad, rules)
+    details = headers.details_of(ad)
     if is_run:
-        _account_for_run(record, ad)
+        _account_for_run(record, ad, details)
     else:
         _account_for_job(record, ad, removed=job_status == _REMOVED)
-    if record.universe not in _UNIVERSES_WITHOUT_SLOT:
-        record.cores = _amount(record.request_cpus) or 1.0
+    fact = condor.of_history("", record, details)
+    record.status, record.exit_code, record.cores = fact.status, fact.exit_code, fact.cores
+    record.wall_seconds, record.cpu_seconds = fact.wall_seconds, fact.cpu_seconds
+    record.badput_seconds = fact.badput_seconds
     # A job that ends before it is first measured has 0. One that never ran has the size of its executable.
     record.memory_bytes = record.memory_bytes or None
     if record.started_at is None and not record.wall_seconds:
@@ -95,41 +97,23 @@ def _record(ad: ClassAd, schedd: str, job_status: int | None, is_run: bool, rule
     return record
 
 
-def _account_for_run(record: HistoryAd, ad: ClassAd) -> None:
+def _account_for_run(record: HistoryAd, ad: ClassAd, details: condor_ad.Details) -> None:
     run = ad.integer("runinstanceid")
     record.run = max((ad.integer("numshadowstarts") or 1) - 1, 0) if run is None else run
     # RemoteWallClockTime does not include this run yet.
     if record.started_at is not None:
         record.wall_seconds = float(max(record.ended_at - record.started_at, 0))
-    record.cpu_seconds = _last_runs_cpu(ad)
-    record.badput_seconds = 0.0
+    record.cpu_seconds = condor_ad.cpu_of_last_run(details)
     if record.exit_code is None:
-        record.status = "held" if ad.integer("holdreasoncode") else "interrupted"
-        record.badput_seconds = record.wall_seconds
+        record.status = "interrupted"
 
 
 def _account_for_job(record: HistoryAd, ad: ClassAd, *, removed: bool) -> None:
     # The header has the start of the last run.
     record.started_at = ad.time("jobstartdate") or record.started_at
-    record.wall_seconds = wall = _amount(ad.number("remotewallclocktime"))
-    all_runs_cpu = _sum(ad.number("cumulativeremoteusercpu"), ad.number("cumulativeremotesyscpu"))
-    record.cpu_seconds = all_runs_cpu or _last_runs_cpu(ad)
+    record.wall_seconds = condor_ad.amount(ad.number("remotewallclocktime"))
     if removed:
-        record.status, record.badput_seconds = "removed", wall
-    elif wall is not None and (kept := _amount(ad.number("committedtime"))) is not None:
-        record.badput_seconds = max(wall - kept, 0.0)
-
-
-def _last_runs_cpu(ad: ClassAd) -> float | None:
-    return _sum(ad.number("remoteusercpu"), ad.number("remotesyscpu"))
-
-
-def _amount(value: float | None) -> float | None:
-    return None if value is None or value < 0 else value
-
-
-def _sum(user: float | None, system: float | None) -> float | None:
-    return _amount(system if user is None else user + (system or 0))
+        record.status = "removed"
 
 
 def _packed(batch: list[tuple[str, HistoryAd]], settings: Settings) -> Source:
@@ -145,7 +129,7 @@ def _series(records: list[HistoryAd], cluster: str, schedd: str, now: float) -> 
     """A series for each record, whose origin makes a repeat count once."""
     # One sample from the future would have its whole batch refused.
     latest = now + samples.MAX_SECONDS_AHEAD
-    records = [record for record in records if record.ended_at <= latest]
+    records = [record for record in records if record.ended_at <= latest and not _is_mirror(record)]
     seconds = np.array([[record.ended_at] for record in records], dtype=np.int64)
     amounts = [_amounts(record) for record in records]
     columns = iter(np.array([value for each in amounts for value in each.values()], dtype=np.float64).reshape(-1, 1))
@@ -159,6 +143,11 @@ def _series(records: list[HistoryAd], cluster: str, schedd: str, now: float) -> 
         yield samples.Series(dimensions, second, dict(zip(names, columns, strict=False)), record.identity)
 
 
+def _is_mirror(record: HistoryAd) -> bool:
+    """Its routed copy is the job that counts."""
+    return record.cores is None and condor_ad.is_mirror(condor_ad.details_of(record.classad))
+
+
 def _amounts(record: HistoryAd) -> dict[str, float]:
     # Only the final record carries time, since it covers all the job's runs and every schedd keeps one.
     if record.run is not None:
@@ -170,5 +159,5 @@ def _amounts(record: HistoryAd) -> dict[str, float]:
         "history.removed_jobs": record.status == "removed",
         "history.core_seconds": nan if record.wall_seconds is None else cores * record.wall_seconds,
         "history.badput_core_seconds": nan if record.badput_seconds is None else cores * record.badput_seconds,
-        "history.cpu_seconds": nan if record.cpu_seconds is None else record.cpu_seconds,
+        "history.cpu_seconds": nan if record.cpu_seconds is None or record.cores is None else record.cpu_seconds,
     }
