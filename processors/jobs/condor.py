@@ -66,33 +66,18 @@ def text(value: object) -> str | None:
 
 def _of_any(cluster: str, ad: JobAd | HistoryAd, details: Details, status: str, source: str) -> Fact:
     number, _, schedd = ad.id.partition("@")
-    cores, gpus, memory_bytes, nodes = condor_ad.given(ad, details)
-    fact = Fact(
-        cluster,
-        ad.id,
-        "htcondor",
-        status,
-        source=source,
-        name=text(details.job_batch_name),
-        command=text(details.cmd),
-        user=ad.user,
-        group=ad.group,
-        account=ad.group,
-        starts=ad.starts,
-        hold_reason=text(details.hold_reason),
-        remove_reason=text(details.remove_reason),
-        submitted_at=ad.submitted_at,
-        started_at=ad.started_at,
-        request_cpus=ad.request_cpus,
-        request_gpus=ad.request_gpus,
-        request_memory_bytes=condor_ad.requested_memory(ad, details),
-        array_job=f"{number.partition('.')[0]}@{schedd}",
-        cores=cores,
-        gpus=gpus,
-        memory_bytes=memory_bytes,
-        node_count=nodes,
-        time_limit_seconds=amount(details.allowed_job_duration) or amount(details.allowed_execute_duration) or None,
-    )
+    # Every job of every poll comes through here, and keywords are slow in a record of so many fields.
+    fact = Fact(cluster, ad.id, "htcondor", status)
+    fact.source, fact.array_job = source, f"{number.partition('.')[0]}@{schedd}"
+    fact.user, fact.group, fact.account = ad.user, ad.group, ad.group
+    fact.starts, fact.submitted_at, fact.started_at = ad.starts, ad.submitted_at, ad.started_at
+    fact.name, fact.command = text(details.job_batch_name), text(details.cmd)
+    fact.hold_reason, fact.remove_reason = text(details.hold_reason), text(details.remove_reason)
+    fact.request_cpus, fact.request_gpus = ad.request_cpus, ad.request_gpus
+    fact.request_memory_bytes = condor_ad.requested_memory(ad, details)
+    fact.cores, fact.gpus, fact.memory_bytes, fact.node_count = condor_ad.given(ad, details)
+    if details.allowed_job_duration or details.allowed_execute_duration:
+        fact.time_limit_seconds = amount(details.allowed_job_duration) or amount(details.allowed_execute_duration)
     if condor_ad.is_mirror(details):
         fact.universe = ROUTED
     elif ad.universe is not None:

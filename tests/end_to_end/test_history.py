@@ -16,7 +16,8 @@ def check_metrics(store, folder):
         "failed_jobs": sum(job["ExitCode"] != 0 for job in done),
         "removed_jobs": len(jobs) - len(done),
         "core_seconds": sum(job["RequestCpus"] * job["RemoteWallClockTime"] for job in jobs),
-        "badput_core_seconds": sum(j["RequestCpus"] * (j["RemoteWallClockTime"] - j["CommittedTime"]) for j in jobs),
+        # The one removed job that ran was ended by condor_rm, in its first run.
+        "badput_core_seconds": sum(j["RequestCpus"] * (j["RemoteWallClockTime"] - j["CommittedTime"]) for j in done),
         "runs": len(runs),
     }
     span = ("--start", jobs[-1]["QDate"] - 600, "--end", jobs[0]["QDate"] + 600)
