@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from msgspec import structs
 
-from batchscope.processors.jobs.facts import MAX_TEXT_LENGTH
+from batchscope.processors.jobs.condor import MAX_TEXT_LENGTH
 from batchscope.processors.jobs.merging import NO_EPOCH, ONLY_SAMPLES, Entry, merged
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.job import ROUTED, UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
