@@ -34,29 +34,31 @@ def to_plain(value: Any) -> Any:
 
 
 def for_schema(definition: Any) -> Writer:
-    # Expanded, so that each part of the schema stands alone.
-    return _writer(fastavro.schema.expand_schema(definition))
+    """Columns in a type that is referred to by name take fastavro's slower way."""
+    return _writer(fastavro.parse_schema(definition), {})
 
 
-def _writer(schema: Any) -> Writer:
+def _writer(schema: Any, named: dict[str, Any]) -> Writer:
     if schema == "string":
         return _write_string
     if _is_optional_record(schema):
-        return partial(_write_optional, _writer(schema[1]))
+        return partial(_write_optional, _writer(schema[1], named))
     if _is_flat_record(schema):
+        # A later field may refer to this record by name.
+        fastavro.parse_schema({key: schema[key] for key in ("type", "name", "fields")}, named)
         return _flat_writer(schema["fields"])
     if not _is_walked(schema):
-        # fastavro keeps a parsed schema only for a record.
-        holder = {"type": "record", "name": "Holder", "fields": [{"name": "value", "type": schema}]}
-        parsed = fastavro.parse_schema(holder)
+        # fastavro keeps a parsed schema, and the names that it refers to, only for a record.
+        holder = {"type": "record", "name": f"Holder{len(named)}", "fields": [{"name": "value", "type": schema}]}
+        parsed = fastavro.parse_schema(holder, named)
         return lambda out, value: fastavro.schemaless_writer(out, parsed, {"value": to_plain(value)})
     if schema["type"] == "record":
-        return partial(_write_record, [(field["name"], _writer(field["type"])) for field in schema["fields"]])
+        return partial(_write_record, [(field["name"], _writer(field["type"], named)) for field in schema["fields"]])
     if schema["type"] == "map":
-        return partial(_write_map, _writer(schema["values"]))
+        return partial(_write_map, _writer(schema["values"], named))
     if schema["items"] == "double":
         return _write_doubles
-    return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"]))
+    return _write_longs if schema["items"] == "long" else partial(_write_array, _writer(schema["items"], named))
 
 
 def _is_optional_record(schema: Any) -> bool:
@@ -74,8 +76,9 @@ def _is_walked(schema: Any) -> bool:
 
 
 def _is_flat_record(schema: Any) -> bool:
-    fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
-    return len(fields) > 1 and all(_packer(field["type"]) for field in fields)
+    """Whether it has only plain values, some of them optional. A record of columns has none that is."""
+    types = [field["type"] for field in schema.get("fields", ())] if isinstance(schema, dict) else []
+    return len(types) > 1 and all(map(_packer, types)) and any(isinstance(each, list) for each in types)
 
 
 def _packer(schema: Any) -> Callable[[Any], bytes] | None:

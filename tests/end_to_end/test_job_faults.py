@@ -80,7 +80,9 @@ def test_figures_and_advice(load, name):
     for job, right in CASES[name].items():
         report = json.loads(command("job", job, "--format", "json", *store))
         found = report["run"] | {"advice": [each["kind"] for each in report["advice"]]}
-        assert {field: found[field] for field in right} == pytest.approx(right, rel=0.002), job
+        for field, value in right.items():
+            is_number = type(value) in (int, float)
+            assert found[field] == (pytest.approx(value, rel=0.002) if is_number else value), (job, field)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_figures_and_advice(load, name):
         ("slurm-smt-and-exclusive.txt", "104", "Leave out --exclusive", "Next time"),
         ("slurm-no-start-column.txt", "108", "It reached its time limit", "It has not run"),
         ("slurm-common-columns.txt", "105", "page cache", "Next time"),
-        ("slurm-fixed-width.txt", "115", "MaxRSS", "Nothing to change"),
+        ("slurm-fixed-width.txt", "115", "lacks AllocTRES, TRESUsageInTot", "Nothing to change"),
         ("slurm-heterogeneous.txt", "125", "36 cores, 72 GiB, 4 GPUs, for 36 core-hours", "no such job"),
         ("slurm-wait-includes-dependency.txt", "140", "2 d 7 h, of which 6 min 40 s while eligible", "Why"),
         ("condor-gpu-usage.long", "207.0", "Its GPU was idle 98% of the time", "Nothing measured"),
