@@ -11,6 +11,7 @@ from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
 UNFINISHED = ("pending", "configuring", "running", "suspended", "stopped", "completing")
 # A plain id or, from saved output that lacks it, that of an array's element or a SLUID.
 _ID = re.compile(r"\d{1,20}|\d{1,10}_\d{1,10}|s[0-9A-Z]{13}")
+_CHECKSUM = re.compile(r"[0-9]{1,18}:[0-9]{1,30}")
 _INDICES = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 
 
@@ -58,11 +59,24 @@ class SlurmJob(Struct, kw_only=True):
 _numbers = attrgetter(*(name for name, kind in SlurmJob.__annotations__.items() if kind in (int | None, float | None)))
 
 
+class Profile(Struct, kw_only=True):
+    """A file of a job's samples, found in a user's folder."""
+
+    job: str
+    user: str
+    step: str
+    node: str
+    first_at: int
+    last_at: int
+    checksum: str
+
+
 class SlurmJobBatch(Struct):
     cluster: str
     seen_at: int
     jobs: list[SlurmJob]
     ends_queue: bool = False
+    profiles: list[Profile] = []
 
     @property
     def key(self) -> str:
@@ -81,6 +95,12 @@ def fault(batch: SlurmJobBatch) -> str | None:
         return "the cluster's name is empty or too long"
     if not 0 < batch.seen_at < MAX_TIME:
         return "the batch's time is not in Unix seconds"
+    for profile in batch.profiles:
+        has_times = 0 < profile.first_at <= profile.last_at < MAX_TIME
+        if not (_ID.fullmatch(profile.job) and _CHECKSUM.fullmatch(profile.checksum) and has_times):
+            return "a profile lacks its job's id, its checksum or its times"
+        if max(len(profile.user), len(profile.step), len(profile.node)) > MAX_NAME_LENGTH:
+            return "a name in a profile is too long"
     return next(filter(None, map(job_fault, batch.jobs)), None)
 
 

@@ -46,10 +46,10 @@ def _dated(record: Record) -> tuple[str, int] | None:
             return "condor", record.polled_at
         case HistoryBatch() if record.ads:
             return "condor-history", max(ad.ended_at for ad in record.ads)
-        case SlurmJobBatch():
+        case SlurmJobBatch(profiles=[]):
             return "slurm-jobs", record.seen_at
         # A consumer learns of Slurm's jobs from the ledger.
-        case Job(scheduler="slurm", seen_at=int(seen_at)):
+        case Job(scheduler="slurm", seen_at=int(seen_at)) if record.source != "samples":
             return "slurm-jobs", seen_at
         case WorkloadEvent() | WorkloadResult():
             return "rocm", record.sent_us // 10**6

@@ -11,11 +11,13 @@ from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.history import HistoryBatch
 from batchscope.schemas.job_facts import Fact, JobFacts, NodeMinute, QueueEnd
-from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch, elements
+from batchscope.schemas.slurm_jobs import Profile, SlurmJob, SlurmJobBatch, elements
 from batchscope.schemas.stream import Folded
 
 # A run's state holds several facts, and has to fit a message of the changelog.
 MAX_FACT_BYTES = 60_000
+# NO_VAL as a time, in any time zone: a day in 2106.
+_NEVER = 2**32 - 3 * 86400
 
 _AS_SLURM_SAYS = (
     *("qos", "pending_reason", "eligible_at", "time_limit_seconds", "failed_step", "het_job", "het_offset", "sluid"),
@@ -41,6 +43,7 @@ def of_batch(batch: HistoryBatch | SlurmJobBatch) -> Iterator[JobFacts | DeadLet
         yield from batches(batch.cluster, (condor.of_history(batch.cluster, ad) for ad in batch.ads))
         return
     yield from batches(batch.cluster, (of_slurm(batch.cluster, job, batch.seen_at) for job in batch.jobs))
+    yield from batches(batch.cluster, (_of_profile(batch.cluster, profile) for profile in batch.profiles))
     if batch.ends_queue:
         yield JobFacts(batch.cluster, queue_end=QueueEnd("slurm", batch.seen_at))
 
@@ -56,6 +59,8 @@ def of_poll(cluster: str, ads: Iterable[JobAd], polled_at: int) -> Iterator[JobF
 
 
 def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
+    if max(seen_at, job.started_at or 0, job.ended_at or 0) >= _NEVER:
+        job, seen_at = _without_no_value(job, seen_at)
     fact = Fact(
         cluster,
         job.id,
@@ -92,6 +97,29 @@ def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
         fact.array_id = f"{job.array_job}_{tasks if tasks.isdecimal() else f'[{tasks}]'}"
         fact.elements = elements(tasks)
     return fact
+
+
+def _without_no_value(job: SlurmJob, seen_at: int) -> tuple[SlurmJob, int]:
+    """Release 0.1.0 stored Slurm's NO_VAL as a time, and took a saved listing's latest time as its own."""
+    times = {name: getattr(job, name) or _NEVER for name in ("submitted_at", "started_at", "ended_at")}
+    job = msgspec.structs.replace(job, **{name: None for name, at in times.items() if at >= _NEVER})
+    return job, max((at for at in (seen_at, *times.values()) if at < _NEVER), default=1)
+
+
+def _of_profile(cluster: str, profile: Profile) -> Fact:
+    return Fact(
+        cluster,
+        profile.job,
+        "slurm",
+        source="samples",
+        # Tells apart two files with the same samples.
+        name=profile.step,
+        user=profile.user,
+        nodes=profile.node,
+        started_at=profile.first_at,
+        seen_at=profile.last_at,
+        profile_checksum=profile.checksum,
+    )
 
 
 def batches(cluster: str, facts: Iterable[Fact], *, have_left: bool = False) -> Iterator[JobFacts | DeadLetter]:

@@ -29,8 +29,10 @@ class Damaged(Exception):
 class Input:
     """Its head can be looked at before it is read, even if it can be read only once. Raises OSError."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, given: Path | None = None) -> None:
         self.path = path
+        # What the command named: the file itself, or a folder above it.
+        self.given = given or path
         self.name = "stdin" if path == STDIN else str(path)
         self._pipe: IO[bytes] | None = None
         if path != STDIN and path.is_file():

@@ -71,7 +71,7 @@ def _search(path: Path, formats: Formats, wanted: str) -> Iterator[FoundFile | F
     """Files of no known format are a refusal only if the path gives nothing else."""
     others: list[Path] = []
     found_any = False
-    for found in _walk(path, formats, set()):
+    for found in _walk(path, path, formats, set()):
         if isinstance(found, Path):
             others.append(found)
         else:
@@ -86,13 +86,15 @@ def _search(path: Path, formats: Formats, wanted: str) -> Iterator[FoundFile | F
         log.info("%s: passed over other files: %s.", path, _listed(others, path))
 
 
-def _walk(path: Path, formats: Formats, visited: set[Path]) -> Iterator[FoundFile | FoundFolder | Path | DeadLetter]:
+def _walk(
+    path: Path, given: Path, formats: Formats, visited: set[Path]
+) -> Iterator[FoundFile | FoundFolder | Path | DeadLetter]:
     """A path alone is a file of no known format."""
     try:
         if path == STDIN or not path.is_dir():
             # A pipe is read only when it is named, since one that lies in a folder may never be written to.
             is_passed_over = visited and path.exists() and not path.is_file()
-            yield path if is_passed_over else _identify(path, formats, named=not visited)
+            yield path if is_passed_over else _identify(path, given, formats)
         elif path.resolve() not in visited:
             visited.add(path.resolve())
             children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
@@ -100,18 +102,19 @@ def _walk(path: Path, formats: Formats, visited: set[Path]) -> Iterator[FoundFil
                 yield FoundFolder(form, path)
                 children = form.others_in(path)
             for child in children:
-                yield from _walk(child.absolute() if child == STDIN else child, formats, visited)
+                yield from _walk(child.absolute() if child == STDIN else child, given, formats, visited)
     except OSError as error:
         yield refusal(BadInput(path, f"cannot read it ({error.strerror})", "Check the name and its permissions."))
     except BadInput as error:
         yield refusal(error)
 
 
-def _identify(path: Path, formats: Formats, *, named: bool) -> FoundFile | Path:
+def _identify(path: Path, given: Path, formats: Formats) -> FoundFile | Path:
+    named = path == given
     for form in formats:
         if isinstance(form, Folders) and (error := form.stray(path, named)):
             raise error
-    file = Input(path)
+    file = Input(path, given)
     head = file.head()
     for form in formats:
         if not isinstance(form, Folders) and form.recognises(head):

@@ -8,12 +8,13 @@ from pathlib import Path
 import h5py
 
 from batchscope.producers.files.opening import Input
-from batchscope.producers.slurm import rows, tables
+from batchscope.producers.slurm import owners, rows, tables
 from batchscope.producers.slurm.tables import Run
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import refusal
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.samples import SampleBatch
+from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.stream import Source
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -39,10 +40,10 @@ def recognises(head: bytes) -> bool:
     return head.startswith(HDF5_SIGNATURE)
 
 
-def read(path: Path, settings: Settings) -> Source:
+def read(path: Path, settings: Settings, given: Path | None = None) -> Source:
     """All of the file's samples, or one refusal and none."""
     try:
-        found = batches(path, settings)
+        found = batches(path, settings, given or path)
     except BadInput as error:
         yield refusal(error)
     else:
@@ -55,17 +56,20 @@ def read_input(file: Input, settings: Settings) -> Source:
     if file.is_pipe:
         yield refusal(BadInput(file.name, "this Slurm data cannot be read from a pipe", "Name the file itself."))
     else:
-        yield from read(file.path, settings)
+        yield from read(file.path, settings, file.given)
 
 
-def batches(path: Path, settings: Settings) -> list[SampleBatch]:
+def batches(path: Path, settings: Settings, given: Path) -> list[SampleBatch | SlurmJobBatch]:
+    """`given` is the path that the command named."""
     name = FILE_NAME.fullmatch(path.name)
     # Content before name: renaming a damaged file would not help.
     is_merged, runs = _load(path, name["step"] if name else "")
     if name is None and not is_merged:
         cause = "the name does not give the job and step, which Slurm records nowhere else"
         raise BadInput(path, cause, "Rename it to JOB_STEP_NODE.h5, such as 102_0_node01.h5.")
-    return tables.batches(path, name["job"] if name else tables.job_of(str(path), settings), runs, settings)
+    found = tables.batches(path, name["job"] if name else tables.job_of(str(path), settings), runs, settings)
+    # A merged file lies wherever someone ran sh5util.
+    return [*found, *owners.claims(None if is_merged else owners.user_of(path, given), found)]
 
 
 def _load(path: Path, step: str) -> tuple[bool, list[Run]]:

@@ -69,7 +69,8 @@ def watch(folders: Sequence[Path], settings: Settings, saved: SavedPosition, *, 
 
 
 class Folder:
-    def __init__(self, path: Path, settings: Settings, saved: SavedPosition) -> None:
+    def __init__(self, path: Path, settings: Settings, saved: SavedPosition, root: Path | None = None) -> None:
+        self._root = root or path
         self._path, self._settings, self._saved = path, settings, saved
         self._key = f"slurm-folder:{settings.cluster}:{os.fsencode(path).decode(errors='replace')}"
         self._last_saved = saved(self._key)
@@ -153,7 +154,7 @@ class Folder:
             if not _is_profile(name, status):
                 self._known[name] = None
                 if stat.S_ISDIR(status.st_mode) and not name.startswith(".") and name not in self._children:
-                    self._children[name] = Folder(self._path / name, self._settings, self._saved)
+                    self._children[name] = Folder(self._path / name, self._settings, self._saved, self._root)
                 continue
             stamp = _stamp_of(status)
             self._newest = max(self._newest, status.st_ctime)
@@ -177,7 +178,7 @@ class Folder:
         self._forget(name)
         self._known[name] = hash(stamp)
         try:
-            yield from files.batches(self._path / name, self._settings)
+            yield from files.batches(self._path / name, self._settings, self._root)
         except files.Unfinished as error:
             if not self._is_overdue(stamp, now):
                 mark.unfinished.add(name)

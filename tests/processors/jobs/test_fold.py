@@ -13,7 +13,7 @@ from batchscope.schemas.history import HistoryAd, HistoryBatch
 from batchscope.schemas.job import Job, JobHour
 from batchscope.schemas.job_facts import Fact, JobFacts, QueueEnd
 from batchscope.schemas.jobs import FinishedJob
-from batchscope.schemas.slurm_jobs import SlurmJobBatch
+from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support.condor import only
 from tests.support.facts import DAY, GIB, HOUR, T0, sampled, slurm
 from tests.support.ledger import Ledger
@@ -187,7 +187,7 @@ def test_a_poorer_fact_of_a_forgotten_run_does_not_replace_its_record():
 def test_a_stored_revision_is_passed_so_that_a_repair_takes_effect():
     ledger = Ledger()
     ledger.settle(slurm(T0 + 700, "completed", start=T0, end=T0 + 600))
-    ledger.settle(JobFacts("c", stored=[Fact("c", "7", "slurm", submitted_at=T0, revision=2**52)]))
+    ledger.settle(JobFacts("c", stored=[Fact("c", "7", "slurm", source="queue", submitted_at=T0, revision=2**52)]))
     assert [job.revision for job in ledger.jobs()] == [2**52 + 1]
 
 
@@ -297,3 +297,11 @@ def test_odd_records_and_damaged_samples_do_not_stop_the_fold(odd):
     ledger.settle(slurm(T0 + 700, "requeued", start=T0, end=T0 + 599, **odd), sampled(T0, 10, 2e306))
     ledger.settle(slurm(T0 + 900, "running", submitted=T0 + 700, start=T0 + 800))
     assert [(job.cpu_seconds, job.revision < 2**53) for job in ledger.jobs()] == [(None, True)] * 2
+
+
+def test_a_start_that_the_release_stored_as_no_value_is_unknown():
+    never = SlurmJob(id="142", state="cancelled", submitted_at=T0, started_at=2**32 - 2, ended_at=T0 + 60)
+    ledger = Ledger()
+    ledger.settle(SlurmJobBatch("c", 2**32 - 2, [never]))
+    [job] = ledger.jobs()
+    assert (job.started_at, job.queue_wait_seconds, job.wall_seconds, job.seen_at) == (None, None, None, T0 + 60)

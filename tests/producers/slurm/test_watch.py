@@ -12,6 +12,7 @@ import batchscope
 from batchscope.producers.slurm import watch
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.samples import SampleBatch
 from batchscope.schemas.stream import Idle, Position
 
 BUNDLED = Path(batchscope.__file__).parent / "samples/slurm/alice"
@@ -38,7 +39,7 @@ class Watcher:
                 self.positions[item.key] = item.value
             elif isinstance(item, DeadLetter):
                 self.refused.append(str(item))
-            elif item.family == "node":
+            elif isinstance(item, SampleBatch) and item.family == "node":
                 jobs.add(int(item.series[0].origin.partition(".")[0]))
         return jobs
 
@@ -147,7 +148,7 @@ def test_old_files_cost_few_calls_and_no_saved_state(watcher, monkeypatch):
     monkeypatch.setattr(watch.files, "batches", lambda *given: calls.update(["open"]) or batches(*given))
     watcher.restart()
     assert (watcher.look(), calls) == (set(), {})
-    monkeypatch.setattr(os, "lstat", lambda path: calls.update(["stat"]) or lstat(path))
+    monkeypatch.setattr(os, "lstat", lambda path: calls.update(["stat"] * str(path).endswith(".h5")) or lstat(path))
     for job in range(20_000, 20_005):
         watcher.add(job)
         assert watcher.look() == {job}
