@@ -7,6 +7,7 @@ that a report describes must stay as it is. Anywhere else, a job's field may kee
 from collections import defaultdict
 from datetime import datetime
 
+from tests.released import corrections
 from tests.released.compare import OneOf, Present, assert_kept, freed
 
 EVERY_JOB = "jobs --all --limit 100000 --format jsonl"
@@ -26,14 +27,15 @@ def in_seconds(row):
 
 
 def expected_report(report, widened):
-    """Its prose may be reworded. A held job with one epoch had a `seen_at` only in the list, and now has it here."""
-    gained = {"seen_at": Present()} if report["job"]["ended_at"] and report["job"]["status"] == "held" else {}
+    """Its prose may be reworded."""
+    free = ["request"] if report["job"]["job"] == corrections.OUT_OF_MEMORY else []
     return report | {
-        "job": widened(report["job"]) | gained,
-        "run": report["run"] | gained,
+        "from_samples": OneOf(report["from_samples"], [*report["from_samples"], "gpu_seconds"]),
+        "job": widened(report["job"]),
+        "run": _with_others(report["run"], [corrections.of(report["run"])]),
         "runs": list(map(widened, report["runs"])),
         "notes": Present(),
-        "advice": [freed(advice, "headline", "text") for advice in report["advice"]],
+        "advice": [freed(advice, "headline", "text", *free) for advice in report["advice"]],
         "tracks": [freed(track, "title") for track in report["tracks"]],
     }
 
@@ -75,8 +77,7 @@ class Answers:
 
     def widened(self, job):
         """One of the release's records of a job, in which each field may also have the report's value."""
-        views = self._views(job)
-        return {name: OneOf(value, *(view[name] for view in views if name in view)) for name, value in job.items()}
+        return _with_others(job, [*self._views(job), corrections.of(job)])
 
     def assert_records_kept(self, old, new):
         """Each is {key: a job's record}. A field that is left out counts as None, and no job may come or go."""
@@ -93,7 +94,9 @@ class Answers:
         expected = {}
         for question, rows in self._given.items():
             if question.startswith("jobs "):
-                before, after = ([in_seconds(row) for row in each] for each in (rows, found[question]))
+                # The release did not list a job that has only profiles.
+                recorded = [row for row in found[question] if row["source"] != "samples"]
+                before, after = ([in_seconds(row) for row in each] for each in (rows, recorded))
                 self.assert_records_kept(*({identity(job): job for job in each} for each in (before, after)))
                 assert [job["submitted_at"] for job in after] == [job["submitted_at"] for job in before], question
             elif question.startswith("job "):
@@ -103,6 +106,10 @@ class Answers:
             else:
                 expected[question] = rows
         assert_kept(expected, found)
+
+
+def _with_others(job, others):
+    return {name: OneOf(value, *(other[name] for other in others if name in other)) for name, value in job.items()}
 
 
 def _report_questions(jobs):

@@ -13,6 +13,9 @@ JobIDRaw|JobID|User|Partition|State|Submit|Start|End|ElapsedRaw|NodeList|AllocTR
 600|600|bob|batch|OUT_OF_MEMORY|1798195000|1798195000|1798195060|60|node01|cpu=1,mem=100M,node=1|100M|0:125|greedy
 """
 
+# The release's metrics were wrong for DAGMan, and for job 20.0, which its owner removed while it ran.
+CORRECTED = re.compile(r"(?m)^(JobUniverse = 7|ClusterId = 20)$")
+
 
 class Inputs:
     # The workload belongs to a job, so that a report has a GPU profile.
@@ -24,11 +27,14 @@ class Inputs:
         profiles = [path for path in sorted(shared.glob("slurm/profile/*/*.h5")) if path.name != "106_0_node01.h5"]
         history = _thirds(condor / "history.raw", scratch)
         epochs = _thirds(condor / "epoch_history.raw", scratch)
+        queue = scratch / "queue.long"
+        ads = (condor / "queue.long").read_text().split("\n\n")
+        queue.write_text("\n\n".join(ad for ad in ads if not CORRECTED.search(ad)))
         # Listings are in the order of time. Each part is {the producer: its paths}.
         self.parts = [
             {
                 "slurm": [cli / "squeue.json", cli / "squeue.finished.json", listings / "squeue.running.txt"],
-                "condor": [condor / "queue.long", condor / "startd.json"],
+                "condor": [queue, condor / "startd.json"],
                 "rocm": [shared / "rocm/mi200-vcopy"],
             },
             {"slurm": [listings / "squeue.requeued.txt", listings / "sacct.running.txt"], "condor": []},
@@ -55,7 +61,7 @@ def history_records(path):
 
 
 def _thirds(path, scratch):
-    records = history_records(path)
+    records = [record for record in history_records(path) if not CORRECTED.search(record)]
     parts = [scratch / f"{path.stem}-{number}.raw" for number in range(3)]
     for number, part in enumerate(parts):
         part.write_text("".join(records[number * len(records) // 3 : (number + 1) * len(records) // 3]))
