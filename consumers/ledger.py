@@ -8,14 +8,12 @@ from msgspec import structs
 
 from batchscope.processors.jobs import released
 from batchscope.schemas.collections import slurm
-from batchscope.schemas.collections.ledger import FOR_EVER, HOURS, LEDGER
+from batchscope.schemas.collections.ledger import FOR_EVER, HOURS, LEDGER, QUEUED_UNSEEN_SECONDS
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Document, Store
-from batchscope.schemas.job import HOUR, Job, JobHour
+from batchscope.schemas.job import FAILURES, HOUR, Job, JobHour, nodes_of
 from batchscope.schemas.stream import Record
 
-# Polls tell of a queued job at least once an hour. One that is not heard of for longer may have ended.
-QUEUED_UNSEEN_SECONDS = 2 * HOUR
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -52,8 +50,14 @@ def _body(job: Job) -> dict[str, Any]:
     body = _present(job)
     body["sort_id"], body["listed"], body["queued"] = _sort_id(job), job.is_listed, job.is_queued
     start, end = _held(job)
-    if end:
-        body["held_from"], body["held_until"] = start, end
+    if end and job.in_totals:
+        _add_usage(body, job, start, end)
+    if job.nodes or job.slot:
+        body["node_names"] = nodes_of(job)
+    if job.partition:
+        body["partitions"] = job.partition.split(",")
+    if job.pending_reason or (job.hold_reason and job.status in ("held", "removed")):
+        body["reason"] = f"{job.pending_reason or ''} {job.hold_reason or ''}"
     if not job.is_queued:
         body["open_until"] = job.ended_at or job.seen_at or end
     elif job.scheduler == "htcondor" and job.status != "running":
@@ -61,6 +65,29 @@ def _body(job: Job) -> dict[str, Any]:
     else:
         body["open_until"] = max(job.seen_at or 0, end) + QUEUED_UNSEEN_SECONDS
     return body
+
+
+def _add_usage(body: dict[str, Any], job: Job, start: int, end: int) -> None:
+    """The record's figures in the form that a store can add up."""
+    body["held_from"], body["held_until"] = start, end
+    if job.run_times:
+        body["held_from"], body["held_until"] = min(start, job.run_times[0]), max(end, job.run_times[-1])
+        body["placed_until"] = body["held_until"]
+    if job.memory_bytes and job.wall_seconds is not None:
+        body["memory_gb_hours"] = job.memory_bytes / 2**30 * job.wall_seconds / HOUR
+    if job.wasted_core_hours is not None:
+        body["measured_core_hours"] = job.core_hours
+    if job.wasted_gpu_hours is not None:
+        body["measured_gpu_hours"] = job.gpu_hours
+    lacks_hours = job.core_hours is None and (job.scheduler == "slurm" or job.cores is not None)
+    if (job.started_at or job.wall_seconds) and (lacks_hours or "AllocTRES" in job.missing_columns):
+        body["incomplete_runs"] = 1
+    if job.ends_job:
+        body["jobs"] = job.elements or 1
+        if job.status in FAILURES:
+            body["failed_jobs"] = body["jobs"]
+        if job.queue_wait_seconds is not None:
+            body["started_jobs"], body["wait_seconds"] = 1, job.queue_wait_seconds
 
 
 def _held(job: Job) -> tuple[int, int]:

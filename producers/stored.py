@@ -137,6 +137,7 @@ def _of_record(body: Body) -> Iterator[tuple[Fact, bool]]:
     own = dict.fromkeys(["queue_wait_seconds", "badput_seconds", "samples_from", "samples_until"])
     own |= dict.fromkeys(body.get("from_samples", ()))
     fact = _fact(body, **own, id="", revision=0, in_totals=False, from_samples=(), shared_minutes=())
+    fact.has_later_run = False
     # A first run may only be the first that a worker knew.
     fact.run = fact.run or None
     if has_left := fact.status == UNKNOWN:

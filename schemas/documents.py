@@ -20,6 +20,10 @@ class Spread(NamedTuple):
     start: str
     end: str
     amounts: tuple[str, ...]
+    # Amounts that it has only at its end, such as a count.
+    at_end: tuple[str, ...] = ()
+    # The fields that sums are mostly grouped and filtered by.
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,12 @@ class Collection:
     # Objects whose keys are not known beforehand, with the one type of all their values.
     open_objects: Mapping[str, FieldType] = field(default_factory=dict)
     # For a large collection, what it is searched and sorted by, where "-name" runs downward. SQLite then gives it a
-    # table of its own, in which no list is searched. Elasticsearch indexes every field anyway.
+    # table of its own. Elasticsearch indexes every field anyway.
     indexes: tuple[tuple[str, ...], ...] = ()
     # The other fields that searches and sums use most, which SQLite so keeps outside the body.
     columns: tuple[str, ...] = ()
+    # In such a table, the only fields that may hold a list and be searched.
+    lists: tuple[str, ...] = ()
     spread: Spread | None = None
 
     def searchable_type(self, name: str) -> FieldType:
@@ -74,8 +80,15 @@ class Between(NamedTuple):
     end: float | None = None
 
 
+class Either(NamedTuple):
+    """In a Where, under any name: a document matches if it matches one of these."""
+
+    one: "Where"
+    other: "Where"
+
+
 # By declared field: a value that it equals, a list of values of which it equals one, a range, or None for no value.
-Where = Mapping[str, str | float | bool | list[str] | Between | None]
+Where = Mapping[str, str | float | bool | list[str] | Between | Either | None]
 
 
 class Sums(NamedTuple):
@@ -83,8 +96,6 @@ class Sums(NamedTuple):
 
     start: int
     keys: tuple[str | None, ...]
-    # How many ended in the period.
-    ended: int
     # An amount that none of the documents has is left out.
     amounts: dict[str, float]
 

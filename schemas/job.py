@@ -16,6 +16,8 @@ SCHEDULERS = {"htcondor": "HTCondor", "slurm": "Slurm"}
 UNKNOWN = "unknown"
 # How a Slurm run ends when its job goes back into the queue.
 REQUEUED = ("requeued", "preempted", "node_fail")
+# How a job ends when something went wrong that its owner did not ask for.
+FAILURES = ("failed", "out_of_memory", "timeout", "node_fail", "boot_fail", "deadline")
 # The `universe` of an HTCondor job that only mirrors the job which the job router made of it.
 ROUTED = "routed"
 _MAX_NODES = 100_000
@@ -105,6 +107,9 @@ class Job(Struct, gc=False):
     eligible_wait_seconds: float | None = None
     time_limit_used: float | None = None
     profile_checksum: str | None = None
+    task_count: int | None = None
+    has_later_run: bool = False
+    run_times: tuple[int, ...] = ()
 
     @property
     def key(self) -> str:
@@ -123,6 +128,12 @@ class Job(Struct, gc=False):
     def memory_limit(self) -> float | None:
         """What it was given or, where that is not known, what it asked for."""
         return self.memory_bytes or self.request_memory_bytes
+
+    @property
+    def ends_job(self) -> bool:
+        """Whether the job ended with this record. A heterogeneous job ends with its first part."""
+        goes_on = self.has_later_run or self.status in ("requeued", "resizing", "held", "interrupted", UNKNOWN)
+        return self.in_totals and self.ended_at is not None and not (goes_on or self.is_queued or self.het_offset)
 
     @property
     def is_listed(self) -> bool:
@@ -184,6 +195,8 @@ def nodes_of(run: Job) -> list[str]:
     """From Slurm's `node[01-03,07],gpu1` or HTCondor's `slot1@node01.example.org`."""
     if run.slot:
         return [run.slot.rpartition("@")[2].partition(".")[0]]
+    if run.nodes and "[" not in run.nodes:
+        return list(filter(None, run.nodes.split(",")))
     names = ("".join(parts) for pattern in _patterns(run) for parts in product(*map(_spelt, pattern)))
     return list(islice(names, _MAX_NODES))
 

@@ -54,6 +54,7 @@ class SlurmJob(Struct, kw_only=True):
     peak_memory_high_bytes: float | None = None
     cpu_is_partial: bool = False
     missing_columns: tuple[str, ...] = ()
+    task_count: int | None = None
 
 
 _numbers = attrgetter(*(name for name, kind in SlurmJob.__annotations__.items() if kind in (int | None, float | None)))
@@ -85,8 +86,12 @@ class SlurmJobBatch(Struct):
 
 def elements(array_tasks: str | None) -> int:
     """How many jobs a record stands for: 5 for "1-5%2", and 3 for "0-4:2"."""
-    spans = _INDICES.findall((array_tasks or "").partition("%")[0])
-    return sum(abs(int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in spans) or 1
+    return sum(map(len, index_ranges(array_tasks or ""))) or 1
+
+
+def index_ranges(array_tasks: str) -> list[range]:
+    spans = ((int(a), int(b or a), int(step or 1)) for a, b, step in _INDICES.findall(array_tasks.partition("%")[0]))
+    return [range(min(first, last), max(first, last) + 1, step) for first, last, step in spans]
 
 
 def fault(batch: SlurmJobBatch) -> str | None:

@@ -184,3 +184,13 @@ def log_level_as_found() -> Iterator[None]:
     yield
     logging.getLogger("batchscope").setLevel(logging.NOTSET)
     logging.getLogger().setLevel(logging.WARNING)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.slow)])
+def each_store(request, prefix):
+    """An empty store of each engine."""
+    from tests.support.stores import search_store, sqlite_store
+
+    is_sqlite = request.param == "sqlite"
+    with sqlite_store() if is_sqlite else search_store(request.getfixturevalue(request.param).url, prefix) as opened:
+        yield opened

@@ -49,11 +49,14 @@ def demo(
         raise Exit(1)
     with closing(open_store(settings)) as store:
         job = _show_waste(store, synthetic.CLUSTER)
+        array = _array_id(store)
     program, where = _program(), f"--data {shlex.quote(str(data))}"
     print(f"""
 Try next:
   {program} jobs --all --sort waste {where}
   {program} job {job} {where}
+  {program} usage --by account {where}
+  {program} size {array} {where}
   {program} gpu compare synthetic-training {where}
   {program} query task.rss_bytes --where job=102 --by step,task {where}
   {program} run YOUR_FILES_OR_FOLDERS
@@ -122,3 +125,11 @@ def _show_waste(store: "Store", cluster: str) -> str:
         if advice.request:
             print(f"  Next time: {advice.request}")
     return job.label
+
+
+def _array_id(store: "Store") -> str | None:
+    from batchscope.demo.story import ARRAY
+    from batchscope.query.jobs import listing as jobs
+    from batchscope.query.viewer import ADMIN
+
+    return jobs.find(store, ADMIN, jobs.JobFilter(text=ARRAY.name, limit=1)).jobs[0].array_job

@@ -11,6 +11,8 @@ import typer
 from batchscope.query import units
 from batchscope.query.jobs import views as job_views
 from batchscope.query.jobs.report import Report, Track
+from batchscope.query.jobs.sizing import Sizing
+from batchscope.query.jobs.sizing import views as sizing_views
 from batchscope.query.jobs.views import length, moment
 from batchscope.schemas.job import Job
 
@@ -21,7 +23,7 @@ _PEAK_WIDTH = 24
 _LONGEST_NAME = 28
 
 
-def print_list(jobs: Sequence[Job]) -> None:
+def print_list(jobs: Sequence[Job]) -> int:
     has_clusters = len({job.cluster for job in jobs}) > 1
     rows = [
         {
@@ -35,7 +37,8 @@ def print_list(jobs: Sequence[Job]) -> None:
         }
         for job in jobs
     ]
-    _table(rows, text_columns=5 + has_clusters, indent="")
+    print_table(rows, text_columns=5 + has_clusters, indent="")
+    return len(rows)
 
 
 def print_report(report: Report) -> None:
@@ -53,6 +56,9 @@ def print_report(report: Report) -> None:
             meter = "" if share is None else f"{_toned(_meter(share), tone)} {share:>4.0%}  "
             typer.echo(f"  {name:<{_LABEL_WIDTH}}{meter}{words}")
     _print_advice(report)
+    if report.sizing:
+        print()
+        print_sizing(report.sizing)
     if report.start is not None and report.end is not None:
         _print_timeline(report.tracks, report.start, report.end)
     _print_tasks(report)
@@ -61,6 +67,28 @@ def print_report(report: Report) -> None:
         _heading("Notes")
         for note in report.notes:
             _paragraph(note, "  - ")
+
+
+def print_sizing(sizing: Sizing) -> None:
+    about = ", ".join(filter(None, (sizing.name, sizing.user, sizing.cluster)))
+    typer.echo(typer.style(_plain(sizing_views.title(sizing)), bold=True) + _plain(f"  {about}"))
+    for kind in sizing.kinds:
+        if kind.name:
+            _heading(_plain(kind.name))
+        print(f"  {sizing_views.counts(kind)}\n")
+        print_table(sizing_views.table(kind), text_columns=1)
+        print()
+        if outliers := sizing_views.outliers(kind):
+            _paragraph(", ".join(f"{job} ({words})" for job, words in outliers), "  Outliers:  ")
+        for sentence in kind.notes:
+            _paragraph(sentence, "  ")
+        if kind.request_lines:
+            print(f"  {sizing_views.next_time(sizing)}:")
+            typer.echo("\n".join(f"    {typer.style(line, bold=True)}" for line in kind.request_lines))
+        if kind.command:
+            typer.echo(f"  For those that wait now:\n    {typer.style(_plain(kind.command), bold=True)}")
+        if saving := sizing_views.saving(kind):
+            _paragraph(saving, "  ")
 
 
 def _figures(job: Job) -> dict[str, str | None]:
@@ -84,7 +112,7 @@ def _print_runs(report: Report) -> None:
         }
         for run in report.runs
     ]
-    _table(rows, text_columns=3)
+    print_table(rows, text_columns=3)
 
 
 def _print_advice(report: Report) -> None:
@@ -140,7 +168,7 @@ def _print_tasks(report: Report) -> None:
         }
         for task in tasks
     ]
-    _table(rows, text_columns=3)
+    print_table(rows, text_columns=3)
 
 
 def _print_kernels(report: Report) -> None:
@@ -155,10 +183,10 @@ def _print_kernels(report: Report) -> None:
             }
             for kernel in profile.kernels
         ]
-        _table(rows, text_columns=1)
+        print_table(rows, text_columns=1)
 
 
-def _table(rows: Sequence[Mapping[str, str | None]], text_columns: int, indent: str = "  ") -> None:
+def print_table(rows: Sequence[Mapping[str, str | None]], text_columns: int, indent: str = "  ") -> None:
     """The columns after the texts are figures, and are set to the right."""
     if not rows:
         return

@@ -1,32 +1,22 @@
-"""`jobs` and `job`."""
+"""`jobs`, `job` and `size`."""
 
 import getpass
-import sys
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from batchscope.cli import job_filters as filters
 from batchscope.cli import options
-from batchscope.cli.output import Column, Format, FormatOption, print_rows
+from batchscope.cli.output import Column, Format, FormatOption, print_rows, say
 from batchscope.query import times
-from batchscope.query.viewer import ADMIN
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
-    from batchscope.query.jobs.listing import JobFilter
-    from batchscope.schemas.documents import Store
-    from batchscope.schemas.job import Job
-
-InCluster = Annotated[str | None, Option(metavar="NAME", help="Look in this cluster only.")]
-
-_CSV_COLUMNS = (
-    "cluster scheduler job array_id run user name command status submitted_at started_at ended_at wall_seconds "
-    "request_cpus request_gpus request_memory_bytes cpu_seconds peak_memory_bytes cpu_efficiency memory_efficiency "
-    "core_hours wasted_core_hours account partition qos pending_reason eligible_wait_seconds time_limit_seconds "
-    "time_limit_used failed_step cores gpus memory_bytes gpu_hours gpu_efficiency wasted_gpu_hours"
-)
+    from batchscope.query.asking import Answers
 
 
 class Sort(StrEnum):
@@ -39,19 +29,37 @@ class ReportFormat(StrEnum):
     JSON = "json"
 
 
+class SizeFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
 def jobs(
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="An id, or words of a name or command.")] = None,
     user: Annotated[str | None, Option(metavar="NAME", help="Whose jobs.  [default: yours, if you have any]")] = None,
     everyone: Annotated[bool, Option("--all", help="Everyone's jobs.")] = False,
-    status: Annotated[str | None, Option(metavar="NAME", help="Such as running, held, failed or completed.")] = None,
-    cluster: InCluster = None,
+    status: filters.Status = None,
+    cluster: filters.InCluster = None,
+    scheduler: filters.Scheduler = None,
+    account: filters.Account = None,
+    group: filters.Group = None,
+    partition: filters.Partition = None,
+    qos: filters.Qos = None,
+    node: filters.Node = None,
+    reason: filters.Reason = None,
+    array: filters.Array = None,
+    dag: filters.Dag = None,
     since: Annotated[
         str | None, Option(metavar="T", help="Not ended before this time, or 2h for two hours ago.")
     ] = None,
     until: Annotated[str | None, Option(metavar="T", help="Submitted before this time.")] = None,
     sort: Annotated[Sort, Option(help="The latest submitted first, or the most core-hours wasted.")] = Sort.RECENT,
     limit: Annotated[int, Option(metavar="N", min=1, help="At most this many.")] = 30,
+    whole: Annotated[bool, Option("--whole", help="The whole list, however long.")] = False,
     form: FormatOption = Format.TABLE,
+    server: options.Server = None,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
     prefix: options.Prefix = None,
@@ -60,53 +68,62 @@ def jobs(
     """List jobs, with what each used and wasted."""
     from msgspec import structs
 
-    from batchscope.cli import job_text
-    from batchscope.query.jobs import ledger
-    from batchscope.query.jobs.listing import JobFilter, find, sampled_ids
-    from batchscope.stores.opening import open_store
+    from batchscope.query import asking
+    from batchscope.query.jobs import rows
+    from batchscope.query.jobs.listing import JobFilter
 
     if user and everyone:
         raise WrongUsage("--all", "--user names one person", "Give one of the two.")
-    settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
+    settings = options.start_asking(config, server, data, elasticsearch, prefix=prefix)
     wanted = JobFilter(
         user=user,
         status=status,
         cluster=cluster,
+        scheduler=scheduler,
+        account=account,
+        group=group,
+        partition=partition,
+        qos=qos,
+        node=node,
+        reason=reason,
+        array=array,
+        dag=dag,
         text=text,
         since=None if since is None else times.parse_time("--since", since),
         until=None if until is None else times.parse_time("--until", until),
         sort=sort.value,
     )
-    with closing(open_store(settings)) as store:
-        caller = None if user or everyone else _caller()
-        if caller and find(store, ADMIN, JobFilter(user=caller, limit=1)).jobs:
+    with asking.answers(settings) as answers:
+        # Whoever names an account, an array or a DAG wants all its jobs.
+        caller = None if user or everyone or account or array or dag else _caller()
+        if caller and any(answers.jobs(JobFilter(user=caller), 1)):
             wanted = structs.replace(wanted, user=caller)
-            _say(f"Jobs of {caller}. For others, give --user NAME or --all.")
-        found, has_more = _first(store, wanted, limit)
-        for gap in ledger.gaps(store, cluster):
-            _say(gap)
-        if not found and find(store, ADMIN, JobFilter(limit=1)).jobs:
-            _say("No job matches. Try it with fewer filters.")
-        elif not found:
-            _say("There are no records of jobs. `batchscope run` loads them with --pool, --slurm-jobs or saved files.")
-            if sampled := sampled_ids(store, ADMIN):
-                _say(f"`batchscope job ID` still reports on jobs with samples, such as {', '.join(sampled[-10:])}.")
-    if form == Format.TABLE:
-        job_text.print_list(found)
-    else:
-        print_rows([Column(name) for name in _CSV_COLUMNS.split()], map(_row, found), form)
-    if has_more:
-        _say(f"These are the first {limit}. --limit N shows more.")
+            say(f"Jobs of {caller}. For others, give --user NAME or --all.")
+        for gap in answers.gaps(cluster):
+            say(gap)
+        found = answers.jobs(wanted, None if whole else limit + 1)
+        shown = islice(found, None if whole else limit)
+        if form == Format.TABLE:
+            from batchscope.cli import job_text
+
+            count = job_text.print_list(list(shown))
+        else:
+            count = print_rows([Column(name) for name in rows.CSV_COLUMNS], map(rows.row, shown), form)
+        if any(found):
+            say(f"These are the first {limit}. --limit N shows more, and --whole all.")
+        if not count:
+            _explain_empty_list(answers)
 
 
 def job(
     job_id: Annotated[str, Argument(metavar="ID", help="Such as 102, 103_0, 125+1, 2.0 or 2.0@schedd.")],
-    cluster: InCluster = None,
+    cluster: filters.InCluster = None,
     run: Annotated[int | None, Option(metavar="N", help="Which run, from 0.  [default: the latest]")] = None,
     submitted: Annotated[
         str | None, Option(metavar="T", help="If the id was used again: the job that had been submitted by this time.")
     ] = None,
     form: Annotated[ReportFormat, Option("--format", help="Text, or base units for programs.")] = ReportFormat.TEXT,
+    server: options.Server = None,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
     prefix: options.Prefix = None,
@@ -116,47 +133,71 @@ def job(
     import msgspec
 
     from batchscope.cli import job_text
-    from batchscope.query.jobs.report import SeveralJobs, report
-    from batchscope.stores.opening import open_store
+    from batchscope.query import asking
 
-    settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
+    settings = options.start_asking(config, server, data, elasticsearch, prefix=prefix)
     at = None if submitted is None else times.parse_time("--submitted", submitted)
-    with closing(open_store(settings)) as store:
-        try:
-            made = report(store, ADMIN, job_id, cluster, run, at)
-        except SeveralJobs as several:
-            if form == ReportFormat.JSON:
-                raise
-            job_text.print_list(several.matches)
-            _say(f"job {job_id}: {len(several.matches)} jobs have this id. Give the whole id, or --cluster NAME.")
-            raise Exit(1) from None
+    with asking.answers(settings) as answers, _listing_matches(job_id, form == ReportFormat.TEXT):
+        made = answers.report(job_id, cluster, run, at)
     if form == ReportFormat.JSON:
         print(msgspec.json.encode(made).decode())
     else:
         job_text.print_report(made)
 
 
-def _first(store: "Store", wanted: "JobFilter", limit: int) -> tuple[list["Job"], bool]:
-    from msgspec import structs
+def size(
+    job_id: Annotated[str, Argument(metavar="ID", help="Of an array, an HTCondor cluster or a DAG, or of a member.")],
+    cluster: filters.InCluster = None,
+    form: Annotated[SizeFormat, Option("--format", help="Text, or base units for programs.")] = SizeFormat.TEXT,
+    server: options.Server = None,
+    data: options.Data = None,
+    elasticsearch: options.Elasticsearch = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
+) -> None:
+    """Say what an array's waiting members should request. It changes nothing."""
+    import msgspec
 
-    from batchscope.query.jobs.listing import MAX_LIMIT, find
+    from batchscope.cli import job_text
+    from batchscope.query import asking
+    from batchscope.query.jobs.sizing import views
 
-    found: list[Job] = []
-    after = None
-    while True:
-        page = find(store, ADMIN, structs.replace(wanted, limit=min(limit + 1 - len(found), MAX_LIMIT), after=after))
-        found += page.jobs
-        if len(found) > limit or (after := page.next) is None:
-            return found[:limit], len(found) > limit
+    settings = options.start_asking(config, server, data, elasticsearch, prefix=prefix)
+    with asking.answers(settings) as answers, _listing_matches(job_id, form == SizeFormat.TEXT):
+        made = answers.size(job_id, cluster)
+    if form == SizeFormat.TEXT:
+        job_text.print_sizing(made)
+    elif form == SizeFormat.JSON:
+        print(msgspec.json.encode(made).decode())
+    else:
+        rows = list(views.rows(made))
+        print_rows([Column(name) for name in rows[0]], rows, Format(form.value))
 
 
-def _row(summary: "Job") -> dict[str, object]:
-    from msgspec import structs
+@contextmanager
+def _listing_matches(typed: str, as_text: bool) -> Iterator[None]:
+    from batchscope.cli import job_text
+    from batchscope.query.jobs.runs import SeveralJobs
 
-    fields = structs.asdict(summary).items()
-    return {
-        name: times.iso(value) if name.endswith("_at") else value for name, value in fields if value not in (None, ())
-    }
+    try:
+        yield
+    except SeveralJobs as several:
+        if not as_text:
+            raise
+        job_text.print_list(several.matches)
+        say(f"job {typed}: {len(several.matches)} jobs have this id. Give the whole id, or --cluster NAME.")
+        raise Exit(1) from None
+
+
+def _explain_empty_list(answers: "Answers") -> None:
+    from batchscope.query.jobs.listing import JobFilter
+
+    if any(answers.jobs(JobFilter(), 1)):
+        say("No job matches. Try it with fewer filters.")
+        return
+    say("There are no records of jobs. `batchscope run` loads them with --pool, --slurm-jobs or saved files.")
+    if sampled := answers.sampled_ids():
+        say(f"`batchscope job ID` still reports on jobs with samples, such as {', '.join(sampled[-10:])}.")
 
 
 def _caller() -> str | None:
@@ -164,8 +205,3 @@ def _caller() -> str | None:
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return None
-
-
-def _say(line: str) -> None:
-    sys.stdout.flush()
-    print(line, file=sys.stderr)

@@ -28,6 +28,7 @@ from batchscope.cli import (
     serve,
     setup,
     topics,
+    usage,
 )
 from batchscope.runtime.logs import last_words
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
@@ -37,6 +38,8 @@ for command in (demo.demo, run.run, query.query, query.metrics, process.process,
     app.command()(command)
 app.command()(jobs.jobs)
 app.command()(jobs.job)
+app.command()(jobs.size)
+app.command()(usage.usage)
 app.command()(serve.serve)
 app.command()(setup.setup)
 app.command()(repair.repair)

@@ -23,6 +23,9 @@ Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder.  [def
 Cluster = Annotated[str | None, Option(metavar="NAME", help="The cluster's name.  [default: mypool]")]
 Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka's brokers.  [default: localhost:9092]")]
 Prefix = Annotated[str | None, Option(metavar="NAME", help="Starts topic and index names.  [default: batchscope]")]
+Server = Annotated[
+    str | None, Option(metavar="URL", help="Ask this `batchscope serve`, such as unix:///run/batchscope/socket.")
+]
 Elasticsearch = Annotated[str | None, address_of(sinks.ELASTICSEARCH)]
 Graphite = Annotated[str | None, address_of(sinks.GRAPHITE)]
 Influxdb = Annotated[str | None, address_of(sinks.INFLUXDB)]
@@ -65,6 +68,15 @@ def start_reading(config: Path | None, data: Path | None, elasticsearch: str | N
     if data and elasticsearch:
         raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")
     return start(config, data=data, elasticsearch="" if data else elasticsearch, **flags)
+
+
+def start_asking(
+    config: Path | None, server: str | None, data: Path | None, elasticsearch: str | None, **flags: object
+) -> "Settings":
+    """As `start_reading`, for a command that can also ask a server. A store given as a flag outranks the site's."""
+    if server and (data or elasticsearch):
+        raise WrongUsage("--server", f"{'--data' if data else '--elasticsearch'} names a store", "Give one of the two.")
+    return start_reading(config, data, elasticsearch, server="" if data or elasticsearch else server, **flags)
 
 
 def start_service(config: Path | None, defaults: Mapping[str, object] | None = None, /, **flags: object) -> "Settings":

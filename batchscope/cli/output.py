@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
-from batchscope.query.csv_cells import csv_cell
+from batchscope.query.csv_cells import csv_row
 from batchscope.query.units import human
 
 
@@ -24,6 +24,8 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, Option("--format", help="A table in human units, or base units for programs.")]
 
 Row = Mapping[str, object]
+
+_STRICT_JSON = json.JSONEncoder(allow_nan=False)
 
 
 class Column(NamedTuple):
@@ -41,17 +43,30 @@ def print_rows(columns: Sequence[Column], rows: Iterable[Row], form: Format) -> 
     rows = chain([first], remaining)
     if form == Format.TABLE:
         return _print_table(columns, list(rows))
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer, names = csv.writer(sys.stdout, lineterminator="\n"), [column.name for column in columns]
     if form == Format.CSV:
-        writer.writerow(column.name for column in columns)
+        writer.writerow(names)
     count = 0
     for row in rows:
         count += 1
         if form == Format.CSV:
-            writer.writerow(csv_cell(row.get(column.name)) for column in columns)
+            writer.writerow(csv_row(map(row.get, names)))
         else:
-            print(json.dumps({name: None if _is_missing(value) else value for name, value in row.items()}))
+            sys.stdout.write(_json_line(row))
     return count
+
+
+def say(line: str) -> None:
+    """On stderr, after all that has been printed."""
+    sys.stdout.flush()
+    print(line, file=sys.stderr)
+
+
+def _json_line(row: Row) -> str:
+    try:
+        return _STRICT_JSON.encode(row) + "\n"
+    except ValueError:
+        return json.dumps({name: None if _is_missing(value) else value for name, value in row.items()}) + "\n"
 
 
 def _print_table(columns: Sequence[Column], rows: Sequence[Row]) -> int:

@@ -1,16 +1,13 @@
 """`query` and `metrics`."""
 
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from batchscope.cli import options
-from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows
+from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows, say
 from batchscope.query import times
-from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.query.statistics import Result
@@ -28,6 +25,7 @@ def query(
     ] = None,
     end: Annotated[str | None, Option(metavar="T", help="Up to this time, and without it.")] = None,
     form: FormatOption = Format.TABLE,
+    server: options.Server = None,
     data: options.Data = None,
     elasticsearch: options.Elasticsearch = None,
     prefix: options.Prefix = None,
@@ -38,13 +36,12 @@ def query(
     \b
     batchscope query task.rss_bytes --where job=103 --by step,task --period 5m
     """
-    from batchscope.query import statistics
-    from batchscope.stores.opening import open_store
+    from batchscope.query import asking, statistics
 
-    if data and elasticsearch:
-        raise WrongUsage("--data", "--elasticsearch names another store", "Give one of the two.")
-    # A folder on the command line outranks a server in the environment or the settings file.
-    settings = options.start(config, data=data, elasticsearch="" if data else elasticsearch, prefix=prefix)
+    settings = options.start_asking(config, server, data, elasticsearch, prefix=prefix)
+    for flag, text in (("--period", period), ("--start", start), ("--end", end)):
+        if text and times.may_mean_months(text):
+            say(f"{flag} {text}: M is read as minutes. For calendar months, see `batchscope usage --period month`.")
     _, described = statistics.describe(metric)
     keys = statistics.parse_by(by or ())
     filters = statistics.parse_where("--where", where or (), "--where job=103")
@@ -56,18 +53,17 @@ def query(
     columns += [*(Column(name, described.unit) for name in ("min", "avg", "max", "sum")), Column("count")]
     if described.kind == "gauge":
         columns.append(Column("total", described.unit))
-    with closing(open_store(settings)) as store:
-        results = statistics.query(store, metric, where=filters, by=keys, period=seconds, start=first, end=last)
+    with asking.answers(settings) as answers:
+        results = answers.statistics(asking.StatisticsQuestion(metric, filters, keys, seconds, first, last))
         partial_times: list[int] = []
         count = print_rows(columns, _rows(results, partial_times), form)
     if partial_times:
         span = " to ".join(dict.fromkeys(map(times.iso, (partial_times[0], partial_times[-1]))))
-        print(f"{metric}: some rows ({span}) may be low, since a daemon did not answer the poll.", file=sys.stderr)
+        say(f"{metric}: some rows ({span}) may be low, since a daemon did not answer the poll.")
     if not count:
         narrowed = where or start or end
         fix = "Try it without --where, --start and --end." if narrowed else "No input with it has been loaded there."
-        place = f"the {settings.prefix}-* indices" if settings.elasticsearch else settings.data
-        print(f"{metric}: no rows in {place}. {fix}", file=sys.stderr)
+        say(f"{metric}: no rows in {answers.place}. {fix}")
 
 
 def metrics(form: FormatOption = Format.TABLE) -> None:

@@ -73,6 +73,8 @@ class Job:
     hold: Hold | None = None
     sampled: bool = True
     number: int = 0
+    # For an element of a Slurm array: the array's id, and the element's index.
+    element: tuple[int, int] | None = None
     runs: list[Run] = field(default_factory=list)
 
     @property

@@ -4,15 +4,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from batchscope.demo.model import NODES, NOW, Day, Job, Run
+from batchscope.demo.story import ARRAY_AT_ONCE, ARRAY_ELEMENTS, ARRAY_TIME_LIMIT
 from batchscope.producers.slurm.jobs import counts, listings
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.stream import Source
 
-SQUEUE = "JOBID|USER|GROUP|ACCOUNT|PARTITION|NAME|STATE|SUBMIT_TIME|START_TIME|NODELIST|TRES_ALLOC|RESTART_COUNT"
+SQUEUE = (
+    "JOBID|USER|GROUP|ACCOUNT|PARTITION|NAME|STATE|SUBMIT_TIME|START_TIME|NODELIST|TRES_ALLOC|ARRAY_JOB_ID"
+    "|ARRAY_TASK_ID|TIME_LIMIT|TASKS|RESTART_COUNT"
+)
 SINFO = "NODELIST|STATE|CPUS"
 SACCT = (
     "JobIDRaw|User|Group|Account|Partition|JobName|State|Submit|Start|NodeList|AllocTRES|End|ElapsedRaw|ExitCode"
-    "|TotalCPU|TRESUsageInTot"
+    "|JobID|Timelimit|TotalCPU|TRESUsageInTot"
 )
 # sacct's state and exit code.
 ENDINGS = {
@@ -47,10 +51,16 @@ def _write(path: Path, header: str, rows: Iterable[Row]) -> Path:
 
 
 def _queue(day: Day, jobs: list[Job], minute: int) -> Iterator[Row]:
+    waiting = [job.element[1] for job in jobs if job.element and not (job.runs and job.runs[0].start <= minute)]
     for job in jobs:
-        if job.submitted <= minute and not job.has_ended(minute):
-            run = job.run_at(minute)
-            yield [*_facts(day, job, run, "RUNNING" if run else "PENDING", minute), len(job.ended_runs(minute))]
+        run = job.run_at(minute)
+        # Slurm lists an array's waiting elements as one job.
+        if job.submitted <= minute and not job.has_ended(minute) and (run or not (job.element and job.runs)):
+            array: Row = ["N/A"] * 4
+            if job.element:
+                rest = ",".join(map(str, [*waiting[:-1], f"{waiting[-1]}-{ARRAY_ELEMENTS - 1}%{ARRAY_AT_ONCE}"]))
+                array = [job.element[0], job.element[1] if run else rest, ARRAY_TIME_LIMIT, 1]
+            yield [*_facts(day, job, run, "RUNNING" if run else "PENDING", minute), *array, len(job.ended_runs(minute))]
 
 
 def _nodes(jobs: list[Job], minute: int) -> Iterator[Row]:
@@ -67,8 +77,16 @@ def _accounting(day: Day, jobs: list[Job]) -> Iterator[Row]:
             minutes, seconds = divmod(round(60 * run.cores.sum()), 60)
             used = f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
             row = [*_facts(day, job, run, state, run.start), day.second(run.end), 60 * (run.end - run.start), exit_code]
-            yield [*row, used, ""]
-            yield [f"{job.id}.0", *row[1:], used, f"cpu={used},mem={round(1024 * run.memory.max(axis=1).sum())}K"]
+            shown, limit = ("{}_{}".format(*job.element), ARRAY_TIME_LIMIT) if job.element else (job.id, "")
+            yield [*row, shown, limit, used, ""]
+            yield [
+                f"{job.id}.0",
+                *row[1:],
+                f"{shown}.0",
+                "",
+                used,
+                f"cpu={used},mem={round(1024 * run.memory.max(axis=1).sum())}K",
+            ]
 
 
 def _facts(day: Day, job: Job, run: Run | None, state: str, minute: int) -> Row:

@@ -52,6 +52,9 @@ ROUTINE = (
     (Job("slurm", "farah", "evaluate", 0, 70, 8, 32 * GIB, gpus=1, busy=(0.8,), gpu_busy=0.7), 8),
 )
 FAILING_SHARE = 0.06
+# It asks for far too much, and most of it still waits.
+ARRAY = Job("slurm", "ben", "scan-couplings", 1235, 14, 4, 16 * GIB, busy=(0.23,), peak_memory=0.11, sampled=False)
+ARRAY_ELEMENTS, ARRAY_AT_ONCE, ARRAY_TIME_LIMIT = 400, 3, "8:00:00"
 
 
 def day(ending_at: int) -> Day:
@@ -70,7 +73,25 @@ def day(ending_at: int) -> Day:
         job.number = number
     for number, job in enumerate(made.jobs_of("slurm"), FIRST_NUMBERS["slurm"]):
         job.number = number
+    # Last, so that it changes no other job.
+    jobs += _array(FIRST_NUMBERS["slurm"] + len(made.jobs_of("slurm")), free, random)
     return made
+
+
+def _array(number: int, free: dict[Node, Floats], random: np.random.Generator) -> list[Job]:
+    """The elements that have started by now, and then one job for all that wait."""
+    elements: list[Job] = []
+    lanes = [ARRAY.submitted] * ARRAY_AT_ONCE
+    while True:
+        index, lane = len(elements), lanes.index(min(lanes))
+        peak = ARRAY.peak_memory * (1.9 if index == 11 else random.uniform(0.85, 1.15))
+        minutes = round(ARRAY.minutes * random.uniform(0.85, 1.2))
+        job = replace(ARRAY, submitted=lanes[lane], minutes=minutes, peak_memory=peak, runs=[], element=(number, index))
+        _schedule(job, free, random)
+        job.submitted, job.number, lanes[lane] = ARRAY.submitted, number + 1 + index, job.runs[0].end
+        if job.runs[0].start > NOW:
+            return [*elements, replace(job, number=number, runs=[])]
+        elements.append(job)
 
 
 def _routine(pattern: Job, count: int, random: np.random.Generator) -> list[Job]:

@@ -1,8 +1,8 @@
 """Who may see what. Every route, page and query asks here.
 
-An administrator sees everything. Anyone else sees cluster totals, the jobs that the ledger has under their name,
-those jobs' samples for the time in which they ran, and their teams' GPU workloads. A question about statistics is
-answered whole or refused, and never narrowed in silence.
+An administrator sees everything. Anyone else sees cluster totals, the jobs that the ledger has under their name or
+under an account that they lead, those jobs' samples for the time in which they ran, and their teams' GPU workloads.
+A question about statistics is answered whole or refused, and never narrowed in silence.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from batchscope.query.jobs.filters import Filters, Selected
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.catalogue import Family
 from batchscope.schemas.catalogue.slurm import TASK
-from batchscope.schemas.documents import Between, MinuteSelection, Store, Where
+from batchscope.schemas.documents import Between, Either, MinuteSelection, Store, Where
 from batchscope.schemas.errors import Forbidden
 from batchscope.schemas.job import HOUR, Job
 from batchscope.schemas.job_facts import checksum
@@ -30,7 +30,10 @@ def jobs(viewer: Viewer, user: str | None = None) -> Where:
     """Selects the records that the viewer may see, and of those the user's, if one is named."""
     if viewer.is_admin:
         return {"user": user} if user else {}
-    return {"user": viewer.user if viewer.user and user in (None, "", viewer.user) else []}
+    own: Where = {"user": viewer.user if viewer.user and user in (None, "", viewer.user) else []}
+    if not viewer.accounts or user == viewer.user:
+        return own
+    return {"seen": Either(own, {"account": sorted(viewer.accounts)}), **({"user": user} if user else {})}
 
 
 def sees_jobs_without_record(viewer: Viewer) -> bool:
@@ -83,7 +86,7 @@ def sees_whole(viewer: Viewer, family: Family, filters: Filters, by: Sequence[st
     if "workload" in family.dimensions and "workload" in filters:
         return _sees_workloads(viewer, filters["workload"])
     # A site's counter may have an attribute called user, with any meaning, and has no such dimension.
-    return "user" in family.dimensions and _is_own(viewer, filters)
+    return any(name in family.dimensions for name in _own_filters(viewer, filters))
 
 
 def statistics(
@@ -92,11 +95,12 @@ def statistics(
     """The rows that answer a question, or None if there are none. Raises Forbidden unless the viewer may see them."""
     if sees_whole(viewer, family, filters, by):
         return job_filters.resolve(store, family, filters, span)
-    if not (viewer.user and "job" in family.dimensions and (_is_own(viewer, filters) or _owns(store, viewer, filters))):
+    scope = "job" in family.dimensions and (_own_filters(viewer, filters) or _scope_of_ids(store, viewer, filters))
+    if not scope:
         raise refusal(viewer, family)
     has_workloads = "workload" in family.dimensions
     # A workload's clock can be an estimate, and it is its team that protects it.
-    selected = job_filters.resolve(store, family, {**filters, "user": [viewer.user]}, span, timed=not has_workloads)
+    selected = job_filters.resolve(store, family, {**filters, **scope}, span, timed=not has_workloads)
     if selected and has_workloads:
         # Anyone can import a workload with any job's id.
         names = store.dimension_values(family.name, "workload", selected.where, jobs=selected.jobs)
@@ -116,13 +120,22 @@ def _sees_workloads(viewer: Viewer, names: Sequence[str]) -> bool:
     return all(sees_team(viewer, name.partition("/")[0]) for name in names)
 
 
-def _is_own(viewer: Viewer, filters: Filters) -> bool:
-    return bool(viewer.user) and set(filters.get("user", ())) == {viewer.user}
+def _scopes(viewer: Viewer) -> Filters:
+    """Each of these filters alone selects only jobs that the viewer may see."""
+    scopes = {"user": [viewer.user] if viewer.user else [], "account": sorted(viewer.accounts)}
+    return {name: values for name, values in scopes.items() if values}
 
 
-def _owns(store: Store, viewer: Viewer, filters: Filters) -> bool:
-    """Whether each id is that of one of the viewer's jobs. Another job of the same id is then left out."""
-    if not filters.get("job") or "user" in filters:
-        return False
-    own, records = {"user": [viewer.user or ""]}, ledger.of(store)
-    return all(job_filters.recorded(records, own, filters.get("cluster"), [job], Between()) for job in filters["job"])
+def _own_filters(viewer: Viewer, filters: Filters) -> Filters:
+    scopes = _scopes(viewer).items()
+    return {name: filters[name] for name, own in scopes if filters.get(name) and set(filters[name]) <= set(own)}
+
+
+def _scope_of_ids(store: Store, viewer: Viewer, filters: Filters) -> Filters:
+    """A scope that has a job with each of the ids, if there is one. Another job of the same id is then left out."""
+    typed, clusters = filters.get("job", ()), filters.get("cluster")
+    for name, own in _scopes(viewer).items():
+        found = (job_filters.recorded(ledger.of(store), {name: own}, clusters, [job], Between()) for job in typed)
+        if typed and name not in filters and all(found):
+            return {name: own}
+    return {}

@@ -73,10 +73,10 @@ def query(
 
 
 def data_span(
-    store: Store, metric: str, where: Wanted | None = None, *, viewer: Viewer = ADMIN
+    store: Store, metric: str, where: Wanted | None = None, *, by: Sequence[str] = (), viewer: Viewer = ADMIN
 ) -> tuple[int, int] | None:
     """The first and the last minute that have data."""
-    selection = _select(store, metric, where, (), Between(), viewer)
+    selection = _select(store, metric, where, tuple(by), Between(), viewer)
     return None if selection is None else store.minute_span(partitions.widened(store, selection))
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from batchscope.schemas.errors import WrongUsage
 
@@ -21,12 +21,12 @@ _UNITS = {
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?"
 
 
-def parse_time(place: str, text: str, now: float | None = None) -> float:
-    """Unix seconds. A time without a zone is UTC, as is every time that batchscope prints."""
+def parse_time(place: str, text: str, now: float | None = None, zone: tzinfo = UTC) -> float:
+    """Unix seconds. A time without a zone is in `zone`."""
     now = time.time() if now is None else now
     typed = " ".join(text.lower().split())
-    midnight = now // _DAY * _DAY
-    named = {"now": now, "today": midnight, "yesterday": midnight - _DAY, "0": 0}
+    midnight = datetime.fromtimestamp(now, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    named = {"now": now, "today": midnight.timestamp(), "yesterday": (midnight - timedelta(1)).timestamp(), "0": 0}
     if typed in named:
         return named[typed]
     if (ago := _seconds(re.sub(r"^(now ?)?- ?| ago$", "", typed))) is not None:
@@ -36,12 +36,14 @@ def parse_time(place: str, text: str, now: float | None = None) -> float:
         return float(typed)
     if re.fullmatch(r"\d{13}", typed):
         return int(typed) / 1000
+    if re.fullmatch(r"\d{4}-\d\d", typed):
+        typed += "-01"
     try:
         moment = datetime.fromisoformat(re.sub(r" ?UTC$", "Z", typed.upper()).replace("/", "-"))
     except ValueError:
         fix = "Write it as 2026-03-01, 2026-03-01T14:30 (UTC), Unix seconds, or 2h for two hours ago."
         raise WrongUsage(place, f"{text!r} is not a time", fix) from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
 
 
 def parse_duration(place: str, text: str) -> float:
@@ -51,6 +53,11 @@ def parse_duration(place: str, text: str) -> float:
     if seconds is None:
         raise WrongUsage(place, f"{text!r} is not a length of time", "Write it as seconds, or as 5m, 1h or 1d.")
     return seconds
+
+
+def may_mean_months(text: str) -> bool:
+    """`1M` is read as a minute here, and is a month in Grafana and Elasticsearch."""
+    return bool(re.search(r"\d ?M(?![A-Za-z])", text))
 
 
 def iso(seconds: float) -> str:

@@ -10,6 +10,8 @@ class Viewer:
     user: str | None = None
     teams: frozenset[str] = frozenset()
     is_admin: bool = False
+    # Those that the user leads, and whose jobs the user so sees too.
+    accounts: frozenset[str] = frozenset()
 
 
 # Whoever can open the store itself, as on the command line.

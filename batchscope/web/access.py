@@ -1,4 +1,4 @@
-"""Who a request comes from: a key's holder, a user whom the proxy has signed in, or anyone on an open server."""
+"""Who a request comes from: a key's holder, a user of the socket or of the proxy, or anyone on an open server."""
 
 import base64
 import hashlib
@@ -10,6 +10,7 @@ from fastapi import Request
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError, Forbidden, WrongUsage
+from batchscope.web import unix_socket
 
 
 class Unauthenticated(BatchscopeError):
@@ -28,13 +29,16 @@ def check_settings(settings: Settings) -> None:
         if settings.serve_anonymous:
             fix = "Remove it, or remove serve_keys and serve_proxies."
             raise WrongUsage("serve_anonymous", "it would let everyone past the keys and the proxy", fix)
-    elif not (settings.serve_anonymous or _is_loopback(settings.serve_bind)):
+    elif settings.serves_port and not (settings.serve_anonymous or _is_loopback(settings.serve_bind)):
         fix = "Set serve_keys or serve_proxies, or serve_anonymous = true if that is what you want."
         raise WrongUsage(f"--bind {settings.serve_bind}", "anyone on the network could read every job", fix)
 
 
 def viewer_of(request: Request, settings: Settings) -> Viewer:
     """Raises Unauthenticated or Forbidden if the request may see nothing."""
+    if request.client and request.client.host == unix_socket.PEER:
+        uid = request.client.port
+        return _viewer(unix_socket.user_of(uid), set(), settings, is_admin=unix_socket.reads_the_store(uid))
     if not _needs_identity(settings):
         _check_host(request, settings)
         return ADMIN
@@ -84,11 +88,14 @@ def _signed_in(request: Request, settings: Settings) -> Viewer | None:
         raise Forbidden(settings.serve_user_header, "it came twice", "Have the proxy replace it, and not add to it.")
     if not any(users):
         return None
-    [user] = users
-    teams = {team for team, members in settings.serve_teams.items() if user in members}
-    if settings.serve_groups_header:
-        teams |= {team.strip() for line in _header(request, settings.serve_groups_header) for team in line.split(",")}
-    return Viewer(user, frozenset(teams - {""}), is_admin=user in settings.serve_admins)
+    lines = _header(request, settings.serve_groups_header) if settings.serve_groups_header else []
+    return _viewer(users[0], {team.strip() for line in lines for team in line.split(",")} - {""}, settings)
+
+
+def _viewer(user: str, teams: set[str], settings: Settings, *, is_admin: bool = False) -> Viewer:
+    teams |= {team for team, members in settings.serve_teams.items() if user in members}
+    accounts = frozenset(account for account, leaders in settings.serve_leaders.items() if user in leaders)
+    return Viewer(user, frozenset(teams), is_admin or user in settings.serve_admins, accounts)
 
 
 def _header(request: Request, name: str) -> list[str]:

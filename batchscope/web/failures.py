@@ -2,6 +2,7 @@
 
 import logging
 
+import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -10,6 +11,7 @@ from starlette.exceptions import HTTPException
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.schemas.errors import BadInput, BatchscopeError, Forbidden, NotFound, Unavailable, WrongUsage
 from batchscope.web.access import Unauthenticated
+from batchscope.web.api.exports import TooMany
 from batchscope.web.pages.render import page
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ _STATUSES = {
     SeveralJobs: 400,
     WrongUsage: 400,
     BadInput: 400,
+    TooMany: 429,
     Unavailable: 503,
 }
 
@@ -63,5 +66,8 @@ def _crashed(request: Request, error: Exception) -> Response:
 
 def _show(request: Request, error: BatchscopeError, status: int) -> Response:
     if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith("/api/"):
-        return JSONResponse({"error": {"place": error.place, "cause": error.cause, "fix": error.fix}}, status)
+        matches = {"matches": msgspec.to_builtins(error.matches)} if isinstance(error, SeveralJobs) else {}
+        return JSONResponse(
+            {"error": {"place": error.place, "cause": error.cause, "fix": error.fix, **matches}}, status
+        )
     return page(request, "error.html", status, message=str(error))

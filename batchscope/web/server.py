@@ -4,13 +4,14 @@ import logging
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
 from batchscope.runtime import health
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError
+from batchscope.web import unix_socket
 from batchscope.web.app import create_app
 
 log = logging.getLogger(__name__)
@@ -30,22 +31,31 @@ def running(settings: Settings) -> Iterator[None]:
         proxy_headers=False,
         server_header=False,
         ws="none",
+        http=unix_socket.WithPeer if settings.serve_socket else "auto",
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)
-    with (
-        _listen(settings.serve_bind, settings.serve_port) as listener,
-        health.watched(health.Loop("serving", 2)) as loop,
-    ):
+    with ExitStack() as stack:
+        listeners, addresses = [], []
+        if settings.serves_port:
+            listeners.append(stack.enter_context(_listen(settings.serve_bind, settings.serve_port)))
+            host, port = listeners[0].getsockname()[:2]
+            addresses.append(f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+        if settings.serve_socket:
+            if not settings.elasticsearch or settings.data.exists():
+                unix_socket.close_to_others(settings.data)
+            listeners.append(stack.enter_context(unix_socket.listening(settings.serve_socket)))
+            addresses.append(f"unix://{settings.serve_socket.absolute()}")
+        loop = stack.enter_context(health.watched(health.Loop("serving", 2)))
 
         async def turned() -> None:
             loop.progress()
 
         config.callback_notify, config.timeout_notify = turned, 1
-        host, port = listener.getsockname()[:2]
-        thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
+        thread = threading.Thread(target=server.run, args=(listeners,), name="web", daemon=True)
         thread.start()
-        log.info("Serving on http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+        for address in addresses:
+            log.info("Serving on %s", address)
         try:
             yield
         finally:

@@ -22,7 +22,7 @@ _NEVER = 2**32 - 3 * 86400
 _AS_SLURM_SAYS = (
     *("qos", "pending_reason", "eligible_at", "time_limit_seconds", "failed_step", "het_job", "het_offset", "sluid"),
     *("node_count", "asked_cpus", "asked_memory_bytes", "peak_memory_low_bytes", "peak_memory_high_bytes"),
-    *("cpu_is_partial", "missing_columns"),
+    *("cpu_is_partial", "missing_columns", "task_count"),
 )
 
 _pack = msgspec.msgpack.Encoder().encode

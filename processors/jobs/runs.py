@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from msgspec import structs
 
@@ -12,6 +12,9 @@ from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.job import ROUTED, UNKNOWN, Job, has_same_owner, is_same_job, scheduler_of
 from batchscope.schemas.job_facts import Fact, checksum
 from batchscope.schemas.statistics import MINUTE
+
+# The hours of an HTCondor job that has more runs are spread evenly.
+MAX_PLACED_RUNS = 500
 
 
 @dataclass(slots=True)
@@ -72,6 +75,9 @@ def _of_slurm(entries: Sequence[Entry]) -> list[Run]:
         elif run.job.run is None and earlier is not None:
             run.job.run = run.context = min(earlier.run or 0, 2**31) + 1 if is_same_job(earlier, run.job) else 0
         earlier = run.job
+    for one, other in pairwise(kept):
+        one.job.has_later_run = is_same_job(one.job, other.job)
+        one.context += one.job.has_later_run
     _share_out_time(kept)
     return runs
 
@@ -115,6 +121,9 @@ def _of_condor(entries: Sequence[Entry]) -> list[Run]:
             if run.job.status != "running" and not is_next_run:
                 run.job = _over_epochs(run.job, [epoch.job for epoch in epochs])
         run.job.id, run.job.in_totals = whole.id, True
+        run.job.run_times = _run_times(run.job, [epoch.job for epoch in epochs])
+        if run.job.source == "history":
+            run.context = len(run.job.run_times)
         _share_out_time([*epochs, run] if is_next_run else epochs)
         runs += [run, *epochs]
     jobs = [run for run in runs if run.job.in_totals]
@@ -125,6 +134,20 @@ def _of_condor(entries: Sequence[Entry]) -> list[Run]:
             job.samples_from = min(job.samples_from or 0, _minute(job.first_started_at))
         job.in_totals = job.universe != ROUTED
     return runs
+
+
+def _run_times(job: Job, epochs: list[Job]) -> tuple[int, ...]:
+    """When the job held its hours, if it did not from its first start to its end, and the epochs tell of them all."""
+    if not (0 < len(epochs) <= MAX_PLACED_RUNS and job.wall_seconds):
+        return ()
+    times = [(e.started_at, e.ended_at) for e in epochs if e.started_at and e.ended_at and e.started_at < e.ended_at]
+    if job.status == "running" and job.started_at and times and times[-1][1] <= job.started_at < (job.seen_at or 0):
+        times.append((job.started_at, job.seen_at or 0))
+    held = sum(end - start for start, end in times)
+    if not held or abs(held - job.wall_seconds) > MINUTE + job.wall_seconds / 20:
+        return ()
+    is_unbroken = len(times) == 1 and (job.ended_at or 0) - times[0][1] <= MINUTE
+    return () if is_unbroken else tuple(chain.from_iterable(times))
 
 
 def _over_epochs(job: Job, epochs: list[Job]) -> Job:

@@ -5,6 +5,8 @@ from batchscope.schemas.documents import Collection, FieldType, Spread
 
 # The `open_until` of an HTCondor job that waits, since its record is not renewed while nothing changes.
 FOR_EVER = 2**33
+# Polls tell of a queued job at least once an hour. One that is not heard of for longer may have ended.
+QUEUED_UNSEEN_SECONDS = 7200
 
 _FIELDS: dict[str, FieldType] = {
     **{name: kind for name, kind in jobs.FIELDS.items() if "disk" not in name},
@@ -14,10 +16,10 @@ _FIELDS: dict[str, FieldType] = {
     **dict.fromkeys(("revision", "elements", "starts", "hold_code"), "long"),
     **dict.fromkeys(("seen_at", "samples_from", "samples_until"), "date"),
     **dict.fromkeys(("cores", "badput_seconds"), "double"),
-    **dict.fromkeys(("in_totals", "cpu_is_partial"), "boolean"),
+    **dict.fromkeys(("in_totals", "cpu_is_partial", "has_later_run"), "boolean"),
     **dict.fromkeys(("qos", "pending_reason", "failed_step", "het_job", "sluid", "missing_columns"), "keyword"),
     **dict.fromkeys(("universe", "dag", "dag_node"), "keyword"),
-    **dict.fromkeys(("het_offset", "node_count"), "long"),
+    **dict.fromkeys(("het_offset", "node_count", "task_count"), "long"),
     **dict.fromkeys(("eligible_at", "first_started_at"), "date"),
     **dict.fromkeys(("gpus", "memory_bytes", "asked_cpus", "asked_memory_bytes"), "double"),
     **dict.fromkeys(("peak_memory_low_bytes", "peak_memory_high_bytes"), "double"),
@@ -30,10 +32,34 @@ _FIELDS: dict[str, FieldType] = {
     **dict.fromkeys(("listed", "queued"), "boolean"),
     # When it ended or, if that is not known, the last time at which it can be taken to have been in the queue.
     "open_until": "long",
-    # The time over which its hours are spread.
-    "held_from": "long",
-    "held_until": "long",
+    # Each of its nodes, and each of the partitions that it waits for.
+    **dict.fromkeys(("node_names", "partitions"), "keyword"),
+    # Why it waits or was held.
+    "reason": "text",
+    # For a record that is in totals, the time over which its hours are spread.
+    **dict.fromkeys(("held_from", "held_until"), "long"),
+    # The same as `held_until`, if its `run_times` place its hours more exactly.
+    "placed_until": "long",
+    # A gigabyte is 2^30 bytes here, as for both schedulers.
+    "memory_gb_hours": "double",
+    # The hours whose waste is known.
+    **dict.fromkeys(("measured_core_hours", "measured_gpu_hours"), "double"),
+    # For a record with which a job ended: how many did, how many failed, and how many had waited how long to start.
+    **dict.fromkeys(("jobs", "failed_jobs", "started_jobs"), "long"),
+    "wait_seconds": "double",
+    # 1 for a run whose record does not say all that it held.
+    "incomplete_runs": "long",
 }
+USAGE = Spread(
+    "held_from",
+    "held_until",
+    amounts=(
+        *("core_hours", "gpu_hours", "memory_gb_hours", "badput_core_hours", "wasted_core_hours", "wasted_gpu_hours"),
+        *("measured_core_hours", "measured_gpu_hours"),
+    ),
+    at_end=("jobs", "failed_jobs", "started_jobs", "wait_seconds", "incomplete_runs"),
+    keys=("user", "account", "group", "partition", "qos", "cluster", "scheduler", "status"),
+)
 LEDGER = Collection(
     "ledger",
     _FIELDS,
@@ -46,10 +72,12 @@ LEDGER = Collection(
         ("user", "open_until"),
         ("status", "-submitted_at", "sort_id"),
         ("open_until", "in_totals"),
-        ("held_until", "held_from"),
+        ("held_until",),
+        ("placed_until", "held_from"),
     ),
-    columns=("listed", "queued", "cluster", "scheduler", "group", "account", "partition"),
-    spread=Spread("held_from", "held_until", ("core_hours", "gpu_hours", "badput_core_hours", "wasted_core_hours")),
+    columns=("listed", "queued", "reason"),
+    lists=("node_names", "partitions"),
+    spread=USAGE,
 )
 HOURS = Collection(
     "job-hours",

@@ -6,8 +6,8 @@ from typing import get_args
 import pytest
 
 from batchscope.demo import story
-from batchscope.query.jobs import advice
 from batchscope.query.jobs import listing as jobs
+from batchscope.query.jobs.advice.evidence import AdviceKind
 from batchscope.query.jobs.report import report
 from batchscope.query.statistics import query
 from batchscope.query.viewer import ADMIN
@@ -48,9 +48,9 @@ def test_samples_add_up_to_what_the_schedulers_recorded(store):
     for row in query(store, "task.cpu_seconds", by=["job"], period=86400):
         if row.keys["job"] in sampled:
             sampled[row.keys["job"]] += row.sum
-    [unsampled] = [job.id for job in story.day(0).jobs if not job.sampled]
+    unsampled = [job.id for job in story.day(0).jobs if not job.sampled and job.id in recorded]
     assert len(recorded) > 100
-    assert sampled == pytest.approx(recorded | {unsampled: 0}, abs=2)
+    assert sampled == pytest.approx(recorded | dict.fromkeys(unsampled, 0), abs=2)
 
 
 def test_claimed_slots_match_running_jobs_except_while_one_schedd_is_down(store):
@@ -100,7 +100,7 @@ def test_every_kind_of_advice_shows_on_the_job_that_was_made_for_it(store):
         "train-model": set(),
     }
     assert {name: {each.kind for each in report_of(store, name).advice} for name in wanted} == wanted
-    assert set().union(*wanted.values()) == set(get_args(advice.AdviceKind))
+    assert set().union(*wanted.values()) == set(get_args(AdviceKind))
 
 
 def test_timelines_have_every_minute(store):
@@ -110,3 +110,12 @@ def test_timelines_have_every_minute(store):
     assert len(training.gpu_profiles) == 1
     assert {len(track.minutes) for track in report_of(store, "align-reads").tracks} == {230}
     assert all(track.whole_nodes for track in report_of(store, "unprofiled-blast").tracks)
+
+
+def test_the_array_asks_for_far_too_much(store):
+    [waiting] = jobs.find(store, ADMIN, jobs.JobFilter(text="scan-couplings", status="pending")).jobs
+    [kind] = report(store, ADMIN, waiting.job).sizing.kinds
+    assert kind.members == 400
+    assert [each.job for each in kind.outliers] == [f"{waiting.job}_11"]
+    assert kind.command.endswith("MinMemoryNode=5120 CPUsPerTask=1 MinCPUsNode=1 NumCPUs=1")
+    assert kind.request_lines[-1] == "#SBATCH --time=1:00:00"

@@ -18,6 +18,7 @@ from batchscope.producers.slurm.jobs import accounting
 from batchscope.producers.slurm.jobs.accounting import DAY
 from batchscope.schemas.dead_letters import DeadLetter
 from tests.deploy.local.test_servers import assert_listens_on_loopback_only
+from tests.support import processes
 from tests.support.condor import only
 from tests.support.processes import COMMAND, Service, batchscope, eventually
 from tests.support.slurm_jobs import MIB, jobs_in, poll_once
@@ -290,14 +291,9 @@ def test_a_record_that_waited_out_an_outage_of_slurmdbd_is_read(slurm, only_sacc
 
 
 def test_a_user_from_whom_jobs_are_hidden_is_told_so_and_the_fix_works(slurm, ran, tmp_path):
-    if not slurm.users:
-        pytest.skip("only root can poll as another user")
-    user = pwd.getpwnam("games")
+    become, user = processes.as_user("games"), pwd.getpwnam("games")
     slurm.add_account("monitoring", user.pw_name)
     os.chown(tmp_path, user.pw_uid, user.pw_gid)
-    # The right to read, since Python and the checkout may be in root's home.
-    rights = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
-    become = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups", *rights]
 
     def as_user(*arguments):
         env = os.environ | slurm.environment

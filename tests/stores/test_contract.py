@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from batchscope.schemas import catalogue
-from batchscope.schemas.documents import Between, Collection, Document, JobSpan, MinuteSelection, Spread
+from batchscope.schemas.documents import Between, Collection, Document, Either, JobSpan, MinuteSelection, Spread
 from batchscope.stores.elasticsearch import search
 from tests.support.stores import T0, TASK_LEVEL, batch, search_store, sqlite_store
 
@@ -221,16 +221,28 @@ def test_lone_minutes_and_a_shared_one_each_come_once(store, shared):
 RUNS = Collection(
     "runs",
     {"job": "keyword", "user": "keyword", "note": "text", "from": "long", "until": "long"}
-    | {"hours": "double", "lost": "double"},
+    | {"hours": "double", "lost": "double", "one": "long", "nodes": "keyword"},
     indexes=(("job",), ("user", "-hours"), ("until", "from")),
-    spread=Spread("from", "until", ("hours", "lost")),
+    lists=("nodes",),
+    spread=Spread("from", "until", ("hours", "lost"), at_end=("one",), keys=("user",)),
 )
 
 
 def put_runs(store, *rows):
     names = ("user", "from", "until", "hours", "lost")
     bodies = [{name: value for name, value in zip(names, row, strict=True) if value is not None} for row in rows]
-    assert store.put(RUNS, [Document(str(n), 1, {**body, "job": str(n // 2)}) for n, body in enumerate(bodies)]) == []
+    documents = [Document(str(n), 1, {**body, "job": str(n // 2), "one": 1}) for n, body in enumerate(bodies)]
+    assert store.put(RUNS, documents) == []
+
+
+def test_an_indexed_collection_is_searched_by_alternatives_and_within_lists(store):
+    bodies = [{"user": "ann", "nodes": ["n1", "n10"]}, {"user": "bob", "nodes": ["n10"], "job": "7"}, {"user": "cem"}]
+    store.put(RUNS, [Document(str(n), 1, body) for n, body in enumerate(bodies)])
+    assert ids(store.find(RUNS, {"nodes": "n1"})) + ids(store.find(RUNS, {"nodes": None})) == ["0", "2"]
+    assert sorted(ids(store.find(RUNS, {"nodes": ["n2", "n10"]}))) == ["0", "1"]
+    either = Either({"user": "cem"}, {"user": "bob", "job": "7"})
+    assert sorted(ids(store.find(RUNS, {"whose": either}))) == ["1", "2"]
+    assert ids(store.find(RUNS, {"whose": either, "nodes": "n10"})) == ["1"]
 
 
 def test_an_indexed_collection_is_searched_like_any_other(store):
@@ -258,7 +270,8 @@ def test_pages_give_every_document_once(store):
 def sums(store, where, by, *hours):
     found = store.sums(RUNS, where, by, [T0 + 3600 * hour for hour in hours])
     return {
-        ((each.start - T0) // 3600, *each.keys): (each.ended, pytest.approx(each.amounts, abs=1e-6)) for each in found
+        ((each.start - T0) // 3600, *each.keys): (each.amounts.pop("one", 0), pytest.approx(each.amounts, abs=1e-6))
+        for each in found
     }
 
 
@@ -304,8 +317,7 @@ def test_sums_of_many_runs_equal_a_direct_computation(store):
                 max(min(end, high) - max(start, low), 0) / (end - start) * hours for _, start, end, hours, _ in own
             )
             expected[first, user] = (sum(low <= run[2] < high for run in own), {"hours": sum(shares)})
-    found = store.sums(RUNS, {}, ["user"], [T0 + 3600 * hour for hour in edges])
-    assert {((s.start - T0) // 3600, *s.keys): (s.ended, pytest.approx(s.amounts, rel=1e-9)) for s in found} == expected
+    assert sums(store, {}, ["user"], *edges) == expected
 
 
 def test_rows_are_selected_by_job_and_time(store):

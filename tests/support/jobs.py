@@ -25,12 +25,12 @@ def slurm_job(store, job="7", *, cluster="alpha", start=T0, minutes=60, state="c
     feed(store, [SlurmJobBatch(cluster, start + minutes * 60, [record])])
 
 
-def condor_job(store, job="2.0@s", *, start=T0, minutes=60, lost=False, command=None, **fields):
+def condor_job(store, job="2.0@s", *, start=T0, minutes=60, lost=False, command=None, ad=None, **fields):
     """One that has ended or, with `run`, one of its runs."""
     usual = {**_CONDOR, "status": "completed", "started_at": start, "cores": 4, "wall_seconds": minutes * 60}
     usual |= {"ended_at": start + minutes * 60, "badput_seconds": minutes * 60 if lost else None}
-    ad = HistoryAd(id=job, classad=json.dumps({"Cmd": command}), **(usual | fields))
-    feed(store, [HistoryBatch("alpha", "s", [ad])])
+    record = HistoryAd(id=job, classad=json.dumps({"Cmd": command, **(ad or {})}), **(usual | fields))
+    feed(store, [HistoryBatch("alpha", "s", [record])])
 
 
 def queued_condor_job(store, job="2.0@s", *, status, polled_at=T0, hold_reason=None, ad=None, **fields):

@@ -1,6 +1,7 @@
 """The product's commands as real processes, and ways to wait for what they do."""
 
 import os
+import pwd
 import re
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 from contextlib import suppress
 
 import httpx
+import pytest
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
@@ -34,6 +36,15 @@ def batchscope(*arguments, env=None, expect=0, cwd=None, stdin=None):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
     return done
+
+
+def as_user(name):
+    """What to put before a command. It keeps the right to read, since Python and the checkout may be in root's home."""
+    if os.geteuid():
+        pytest.skip("only root can act as another user")
+    user = pwd.getpwnam(name)
+    rights = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    return ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups", *rights]
 
 
 def eventually(check, seconds=90):

@@ -24,14 +24,17 @@ SPAN = {"start": ANAS - 86400, "end": ANAS + 86400}
 FILTERS = [[], ["job=7"], ["user=ana"], ["job=8"], ["job=2.0"], ["job=5_1"], ["user=ben"], ["account=lab"]]
 FILTERS += [["job=7", "workload=secret-team/secret-model"], ["job=9"], ["instance=secret-node"]]
 STATISTICS = [("task.cpu_cores", "instance"), ("task.cpu_cores", "job"), ("gpu.kernel_seconds", "workload")]
+LISTS = [{}, {"user": "ben"}, {"text": "5"}, {"format": "csv"}, {"format": "jsonl", "whole": True}, {"array": "5"}]
 WORKLOAD = "secret-team/secret-model"
 # For each route, the questions that an administrator gets a secret from. None for one that holds nobody's data.
 QUESTIONS = {
     "/": [("/", {"cluster": "alpha", "end": LATER + 7200, "range": "1d"})],
     "/gpu": [("/gpu", {}), ("/gpu", {"workload": WORKLOAD}), ("/gpu", {"workload": "own", "baseline": WORKLOAD})],
     "/jobs": [("/jobs", given) for given in ({}, {"user": "ben"}, {"text": "7"}, {"text": "2"}, {"sort": "waste"})],
-    "/jobs/report": [("/jobs/report", {"job": job}) for job in ("7", "8", "2.0", "5_1")],
-    "/api/v1/jobs": [("/api/v1/jobs", given) for given in ({}, {"user": "ben"}, {"text": "5"}, {"format": "csv"})],
+    "/jobs/report": [("/jobs/report", {"job": job}) for job in ("7", "8", "2.0", "5_1", "5", "2")],
+    "/api/v1/jobs": [("/api/v1/jobs", given) for given in LISTS],
+    "/api/v1/jobs/{job}/size": [(f"/api/v1/jobs/{job}/size", {}) for job in ("5", "5_1", "2")],
+    "/api/v1/usage": [("/api/v1/usage", {"by": "account", **given}) for given in ({}, {"user": "ben"})],
     "/api/v1/jobs/{job}": [
         *((f"/api/v1/jobs/{job}", {}) for job in ("7", "8", "2.0", "5_1")),
         *(("/api/v1/jobs/7", given) for given in ({"run": 1}, {"submitted": LATER}, {"submitted": ANAS})),
@@ -63,6 +66,7 @@ def client(tmp_path_factory):
         slurm_job(store, "9", start=ANAS)
         slurm_job(store, start=LATER, nodes="secret-node", cpu_seconds=1, **bens)
         slurm_job(store, "8", start=ANAS, array_job="5", array_tasks="1", **bens)
+        slurm_job(store, "10", start=LATER, cpu_seconds=1, **bens | {"account": "secret-account"})
         condor_job(store, "2.0@s", start=ANAS, user="ana")
         condor_job(store, "2.0@secret-schedd", start=ANAS, command="secret-job")
         load(store, [("n1", 1, 1)], start=ANAS)

@@ -67,14 +67,9 @@ def recorded(jobs: Store, facts: Filters, clusters: list[str] | None, typed: Seq
     common: Where = {"in_totals": True, **({"cluster": clusters} if clusters else {})}
     if span.start is not None:
         common = {**common, "open_until": Between(span.start)}
-    alternatives: list[Where] = [facts]
-    if "account" in facts:
-        # HTCondor's accounts are accounting groups.
-        as_group = {"group" if name == "account" else name: values for name, values in facts.items()}
-        alternatives.append({**as_group, "scheduler": "htcondor"})
     found: dict[str, Job] = {}
     for text, id_ in [(text, ids.exactly(text)) for text in typed] or [("", {})]:
-        own = [job for each in alternatives for job in ledger.records(jobs, {**common, **each, **id_}, _FIELDS)]
+        own = list(ledger.records(jobs, {**common, **facts, **id_}, _FIELDS))
         if ids.is_bare(text):
             _only_one(text, sorted({job.job for job in own}))
         found |= {job.id: job for job in own}

@@ -49,6 +49,18 @@ def with_members(typed: str) -> list[Where]:
     return [exactly(typed), *(members if typed.isdecimal() else ())]
 
 
+def of_array(typed: str) -> tuple[Where, Where]:
+    """Selects the members of `103` or `2@schedd`, and of the HTCondor clusters that a plain number can also mean."""
+    return {"array_job": typed}, {"array_job": _starting(f"{typed}@")}
+
+
+def of_dag(typed: str) -> str | Between:
+    """The `dag` of the nodes of `12`, `12.0` or `12.0@schedd`."""
+    number, _, schedd = typed.partition("@")
+    start = f"{number.removesuffix('.0')}.0@"
+    return start + schedd if schedd else _starting(start)
+
+
 def text_range(start: str, end: str | None = None) -> Between:
     """Both stores compare keywords as they do numbers."""
     return Between(cast(Any, start), cast(Any, end))

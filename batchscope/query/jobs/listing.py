@@ -8,28 +8,26 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from batchscope.query import access
-from batchscope.query.jobs import ids, ledger
+from batchscope.query.jobs import ids, ledger, selection
+from batchscope.query.jobs.selection import Selection
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.collections.ledger import LEDGER
 from batchscope.schemas.documents import Between, Store, Where
 from batchscope.schemas.errors import WrongUsage
-from batchscope.schemas.job import SCHEDULERS, UNKNOWN, Job
+from batchscope.schemas.job import UNKNOWN, Job
 
 MAX_LIMIT = 1000
+EXPORT_PAGE = 2000
 # No store searches inside a name, so a page of a search for text reads this many jobs at most.
 TEXT_SEARCH_JOBS = 5000
 
 _SORT_FIELDS = {"recent": "submitted_at", "waste": "wasted_core_hours"}
 
 
-class JobFilter(Struct, kw_only=True, frozen=True):
-    user: str | None = None
-    status: str | None = None
-    cluster: str | None = None
-    scheduler: str | None = None
+class JobFilter(Selection, kw_only=True, frozen=True):
     # An id, or a part of a name, command, user, group or account.
     text: str | None = None
     # Jobs that had not ended before `since`, and were submitted before `until`.
@@ -59,8 +57,20 @@ def find(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
     """The latest submitted or the most wasteful first. Each run of a requeued Slurm job is listed."""
     if not 1 <= wanted.limit <= MAX_LIMIT:
         raise WrongUsage("limit", f"a page holds 1 to {MAX_LIMIT} jobs", "Ask for a number in that range.")
-    if wanted.scheduler and wanted.scheduler not in SCHEDULERS:
-        raise WrongUsage("scheduler", f"{wanted.scheduler!r} is not known", "Use htcondor or slurm.")
+    return _page(store, viewer, wanted)
+
+
+def every(store: Store, viewer: Viewer, wanted: JobFilter, most: int | None = None) -> Iterator[Job]:
+    """The first so many of the list, or all of it. Between pages it holds nothing open."""
+    while most != 0:
+        page = _page(store, viewer, structs.replace(wanted, limit=min(most or EXPORT_PAGE, EXPORT_PAGE)))
+        yield from page.jobs
+        if page.next is None:
+            return
+        wanted, most = structs.replace(wanted, after=page.next), most and most - len(page.jobs)
+
+
+def _page(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
     if wanted.since is not None and wanted.until is not None and wanted.since >= wanted.until:
         raise WrongUsage("since", "it is not before until", "Swap the two, or leave one out.")
 
@@ -69,11 +79,9 @@ def find(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
     budget = TEXT_SEARCH_JOBS if words else wanted.limit
     where, records = _where(viewer, wanted), ledger.of(store)
     last = _decode(wanted.after) if wanted.after else None
-    # A store cannot say "or", so each meaning of an id is a search of its own.
-    searches = [
-        _in_order(records, {**where, **id_}, _SORT_FIELDS[wanted.sort], last, budget + 1)
-        for id_ in (ids.with_members(text) if text and not words else [{}])
-    ]
+    # Each meaning of an id is a search of its own, so that each has an index.
+    meanings = ids.with_members(text) if text and not words else ids.of_array(wanted.array) if wanted.array else [{}]
+    searches = [_in_order(records, {**where, **id_}, _SORT_FIELDS[wanted.sort], last, budget + 1) for id_ in meanings]
     found: list[Job] = []
     for read, (position, same) in enumerate(groupby(heapq.merge(*searches, key=itemgetter(0)), itemgetter(0))):
         if last and (read == budget or len(found) == wanted.limit):
@@ -94,13 +102,10 @@ def sampled_ids(store: Store, viewer: Viewer) -> list[str]:
 
 def _where(viewer: Viewer, wanted: JobFilter) -> Where:
     given: Where = {
-        "cluster": wanted.cluster,
-        "scheduler": wanted.scheduler,
-        "status": (wanted.status or "").lower(),
         "open_until": None if wanted.since is None else Between(wanted.since),
         "submitted_at": None if wanted.until is None else Between(end=wanted.until),
     }
-    return {"listed": True, **access.jobs(viewer, wanted.user), **{name: v for name, v in given.items() if v}}
+    return {"listed": True, **selection.where(viewer, wanted), **{name: v for name, v in given.items() if v}}
 
 
 def _in_order(

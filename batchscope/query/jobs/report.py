@@ -1,24 +1,28 @@
 """One job's report: the scheduler's record, its samples and its GPU kernels on one timeline, and advice."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
 from batchscope.processors.jobs.figures import shortfall
 from batchscope.query import access
 from batchscope.query.gpu import workloads
-from batchscope.query.jobs import advice, reasons
+from batchscope.query.jobs import advice, reasons, sizing
 from batchscope.query.jobs import runs as job_runs
 from batchscope.query.jobs import samples as job_samples
 from batchscope.query.jobs.advice import SHORTEST_SECONDS, Advice, Evidence, memory
 from batchscope.query.jobs.advice.gpu import profile_covers
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.query.jobs.samples import GpuProfile, Kernels, Minutes, Samples, Task, Window
+from batchscope.query.jobs.sizing import Sizing, members
 from batchscope.query.times import iso
 from batchscope.query.units import human
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Between, Store
+from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.job import ROUTED, SCHEDULERS, Job, nodes_of
 from batchscope.schemas.statistics import MINUTE
 
@@ -63,6 +67,8 @@ class Report(Struct, kw_only=True):
     why: str | None = None
     # All the parts of a heterogeneous job.
     parts: list[Job] = []
+    # If the id is that of a whole array, cluster or DAG.
+    sizing: Sizing | None = None
 
 
 def report(
@@ -77,7 +83,7 @@ def report(
 
     Raises UnknownJob, also for another person's job, or SeveralJobs.
     """
-    found = job_runs.look_up(store, viewer, job.strip(), cluster, submitted)
+    found, whole = _look_up(store, viewer, job.strip(), cluster, submitted)
     shown = job_runs.choose(found, run)
     runs = found.runs if len(found.runs) > 1 else []
     window = job_runs.window(shown)
@@ -136,7 +142,33 @@ def report(
         notes=notes,
         why=reasons.why(found.job if found.job.pending_reason and run is None else shown),
         parts=job_runs.parts(store, viewer, shown),
+        sizing=whole and sizing.of(whole),
     )
+
+
+def _look_up(
+    store: Store, viewer: Viewer, typed: str, cluster: str | None, submitted: float | None
+) -> tuple[job_runs.Found, members.Whole | None]:
+    """An id that is only a whole's, as an HTCondor cluster's is, stands for its first member."""
+    try:
+        found = job_runs.look_up(store, viewer, typed, cluster, submitted)
+    except UnknownJob:
+        is_whole = re.fullmatch(r"\d{1,20}(@.+)?", typed) and typed.isprintable()
+        if not (wholes := members.wholes(store, viewer, typed, cluster, submitted) if is_whole else []):
+            raise
+        if len(wholes) > 1:
+            raise SeveralJobs(typed, [whole.members[0] for whole in wholes]) from None
+        first = wholes[0].members[0]
+        return job_runs.look_up(store, viewer, first.job, first.cluster, job_runs.time_of(first)), wholes[0]
+    job = found.job
+    if typed != job.array_job and job.universe != "scheduler":
+        return found, None
+    # A report must not fail for the size of its array.
+    with suppress(WrongUsage):
+        for whole in members.wholes(store, viewer, job.array_job or "", job.cluster, submitted):
+            if whole.form == ("array" if job.scheduler == "slurm" else "dag") and whole.members[0].user == job.user:
+                return found, whole
+    return found, None
 
 
 def _without_samples(job: Job) -> Report:

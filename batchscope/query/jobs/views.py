@@ -10,11 +10,10 @@ from batchscope.query import units
 from batchscope.query.jobs.advice import SHORTEST_SECONDS, cores, memory
 from batchscope.query.jobs.report import Report, Track
 from batchscope.query.jobs.samples import Task
-from batchscope.schemas.job import SCHEDULERS, Job
+from batchscope.schemas.job import FAILURES, SCHEDULERS, Job
 from batchscope.schemas.statistics import MINUTE
 
 SHOWN_TASKS = 16
-_BAD_ENDS = ("failed", "held", "out_of_memory", "timeout", "node_fail", "boot_fail", "deadline")
 
 
 class Use(NamedTuple):
@@ -40,7 +39,7 @@ def state(job: Job) -> str:
 
 
 def status_tone(job: Job) -> str:
-    return "bad" if job.status in _BAD_ENDS else "good" if job.status == "completed" else ""
+    return "bad" if job.status in (*FAILURES, "held") else "good" if job.status == "completed" else ""
 
 
 def length(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """Settings of the query API and the pages."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -10,6 +11,10 @@ from batchscope.runtime.settings.patterns import matching
 Text = Annotated[str, Meta(min_length=1)]
 HeaderName = Annotated[str, matching(r"^[A-Za-z0-9_-]+$", "a header's name, such as X-Forwarded-User")]
 RootPath = Annotated[str, matching(r"^(/[\w.~-]+)*$", "a path such as /batchscope, with no / at its end")]
+
+Server = Annotated[
+    str, matching(r"^$|^(unix:)?\.{0,2}/|^https?://[^/@\s]+(/\S*)?$", "unix:///PATH, or a URL without a password")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +36,16 @@ class ServeSettings:
     serve_admins: tuple[str, ...] = ()
     # Users by team.
     serve_teams: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Users by the account that they lead.
+    serve_leaders: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # A Unix socket to listen on. There is then no port, unless keys or a proxy are set.
+    serve_socket: Path | None = None
+    # The `serve` that commands ask in place of a store.
+    server: Server | None = None
+    server_key: str | None = field(default=None, repr=False)
+    # Of the periods of `usage`.
+    timezone: Text | None = None
+
+    @property
+    def serves_port(self) -> bool:
+        return self.serve_socket is None or bool(self.serve_keys or self.serve_proxies)

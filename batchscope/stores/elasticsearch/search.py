@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from batchscope.runtime import health
-from batchscope.schemas.documents import Between, Collection, Where
+from batchscope.schemas.documents import Between, Collection, Either, Where
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.stores.elasticsearch.client import Client
 from batchscope.stores.elasticsearch.indices import Json
@@ -25,6 +25,9 @@ _KEEP_ALIVE = "5m"
 def matching(collection: Collection, where: Where) -> Json:
     filters: list[Json] = []
     for name, wanted in where.items():
+        if isinstance(wanted, Either):
+            filters.append(any_of([matching(collection, each) for each in wanted]))
+            continue
         kind = collection.searchable_type(name)
         if wanted is None:
             filters.append({"bool": {"must_not": {"exists": {"field": name}}}})
@@ -69,7 +72,7 @@ def between(name: str, span: Between, *, is_date: bool) -> Json:
 
 def hits(client: Client, index: str, request: Json, limit: int | None = None) -> Iterator[Json]:
     request = {"sort": ["_doc"], "version": True, **request}
-    if limit is not None and limit <= PAGE_HITS:
+    if limit is not None and limit <= PAGE_VALUES:
         reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", {**request, "size": limit})
         yield from reply.body["hits"]["hits"]
     else:

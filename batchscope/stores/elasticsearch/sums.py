@@ -26,7 +26,7 @@ def by_period(
     client: Client, index: str, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]
 ) -> Iterator[Sums]:
     assert collection.spread is not None
-    start, end, amounts = collection.spread
+    start, end, amounts, at_end, _ = collection.spread
 
     def grouped(times: Where, values: Json) -> Iterator[tuple[Keys, Json]]:
         query = search.all_of([search.matching(collection, where), search.matching(collection, times)])
@@ -52,17 +52,16 @@ def by_period(
             for keys, bucket in grouped({start: Between(end=at), end: Between(at)}, values)
         }
 
-    at_start = under_way(edges[0]) if edges else {}
+    whole = {name: {"stats": {"field": name}} for name in (*amounts, *at_end)}
+    before = under_way(edges[0]) if edges else {}
     for first, last in pairwise(edges):
-        ended = dict(grouped({end: Between(first, last)}, {name: {"stats": {"field": name}} for name in amounts}))
-        at_end = under_way(last)
-        for keys in ended | at_end:
-            bucket, totals = ended.get(keys), dict(at_end.get(keys, {}))
-            for name in amounts:
+        ended, after = dict(grouped({end: Between(first, last)}, whole)), under_way(last)
+        for keys in ended | after:
+            bucket, totals = ended.get(keys), dict(after.get(keys, {}))
+            for name in whole:
                 if bucket and bucket[name]["count"]:
                     totals[name] = totals.get(name, 0) + bucket[name]["sum"]
-            before = at_start.get(keys, {})
+            earlier = before.get(keys, {})
             # Rounding can leave a trace below zero where a document ends just as the period starts.
-            known = {name: max(total - before.get(name, 0), 0.0) for name, total in totals.items()}
-            yield Sums(first, keys, bucket["doc_count"] if bucket else 0, known)
-        at_start = at_end
+            yield Sums(first, keys, {name: max(total - earlier.get(name, 0), 0.0) for name, total in totals.items()})
+        before = after

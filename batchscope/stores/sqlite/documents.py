@@ -1,10 +1,11 @@
 """Where a collection's documents lie: in the table that small collections share, or in an indexed one of its own."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
-from batchscope.schemas.documents import Between, Collection, Document, Sums, Where
+from batchscope.schemas.documents import Between, Collection, Document, Either, Spread, Sums, Where
 from batchscope.stores.sqlite import searches
 from batchscope.stores.sqlite.tables import Tables, as_json
 
@@ -32,6 +33,7 @@ class SharedTable:
         conditions = ["collection = ?"]
         parameters: list[object] = [self._collection.name]
         for name, wanted in where.items():
+            assert not isinstance(wanted, Either), "only an indexed collection takes alternatives"
             test, given = searches.condition(self._collection, name, "value", where)
             # As in Elasticsearch, a list matches if one of its elements does.
             elements = f"SELECT 1 FROM json_each(searchable, {_path(self._collection, name)})"
@@ -49,8 +51,8 @@ class OwnTable:
         self._collection = collection
         self.name = "store_" + collection.name.replace("-", "_")
         indexed = [key.removeprefix("-") for index in collection.indexes for key in index]
-        amounts = collection.spread.amounts if collection.spread else ()
-        self._fields = tuple(dict.fromkeys([*indexed, *collection.columns, *amounts]))
+        summed = _summed(collection.spread) if collection.spread else ()
+        self._fields = (*dict.fromkeys([*indexed, *collection.columns, *summed]), *collection.lists)
         self.columns = tuple(f'"{field}"' for field in self._fields)
         columns = f"id TEXT NOT NULL UNIQUE, version INTEGER, written_at INTEGER, {', '.join(self.columns)}, body TEXT"
         schema = [f"CREATE TABLE IF NOT EXISTS {self.name} ({columns})"]
@@ -60,22 +62,40 @@ class OwnTable:
             schema.append(f"CREATE INDEX IF NOT EXISTS {self._index_name(index)} ON {self.name} ({keys}){rows}")
         if collection.spread:
             schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_by_length ON {self.name} ({_length(collection)})")
+            # It holds all that a sum reads, so that none touches a body.
+            keys, rows = ", ".join(f'"{name}"' for name in summed), f'"{collection.spread.end}" IS NOT NULL'
+            schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_for_sums ON {self.name} ({keys}) WHERE {rows}")
         self.schema: Sequence[str] = schema
 
     def values(self, document: Document) -> list[Any]:
-        return list(map(document.body.get, self._fields))
+        values = list(map(document.body.get, self._fields))
+        for place in range(len(values) - len(self._collection.lists), len(values)):
+            values[place] = as_json(values[place]) if values[place] else None
+        return values
 
     def value(self, field: str) -> str:
         return f'"{field}"' if field in self._fields else f"json_extract(body, {_path(self._collection, field)})"
 
     def matching(self, where: Where, sort: Sequence[str] = ()) -> tuple[str, list[object]]:
-        tests = [searches.condition(self._collection, name, self.value(name), where) for name in where]
         # Without statistics, SQLite would often sort a whole table, or scan one to save a small sort.
         scores = [self._fit(index, where, sort) for index in self._collection.indexes]
         best = self._collection.indexes[scores.index(max(scores))]
         source = f"{self.name} INDEXED BY {self._index_name(best)}" if any(max(scores)) else self.name
-        conditions = " AND ".join(test for test, _ in tests) or "1"
-        return f"FROM {source} WHERE {conditions}", [each for _, given in tests for each in given]
+        conditions, given = self.conditions(where)
+        return f"FROM {source} WHERE {conditions}", given
+
+    def conditions(self, where: Where) -> tuple[str, list[object]]:
+        tests = [self._condition(name, where) for name in where]
+        return " AND ".join(test for test, _ in tests) or "1", [each for _, given in tests for each in given]
+
+    def _condition(self, name: str, where: Where) -> tuple[str, list[object]]:
+        if isinstance(wanted := where[name], Either):
+            (one, given), (other, more) = map(self.conditions, wanted)
+            return f"(({one}) OR ({other}))", given + more
+        if name not in self._collection.lists or wanted is None:
+            return searches.condition(self._collection, name, self.value(name), where)
+        test, given = searches.condition(self._collection, name, "element.value", where)
+        return f"EXISTS (SELECT 1 FROM json_each({self.value(name)}) AS element WHERE {test})", given
 
     def _index_name(self, index: Sequence[str]) -> str:
         return f"{self.name}_by_{'_'.join(key.removeprefix('-') for key in index)}"
@@ -106,21 +126,38 @@ def sums(
     tables: Tables, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]
 ) -> Iterator[Sums]:
     assert collection.spread is not None
-    table, (start, end, amounts) = table_of(collection), collection.spread
+    table, (start, end, amounts, at_end, _) = OwnTable(collection), collection.spread
     # No document that ends later than this after a period can reach into it.
     longest = next(tables.select(f"SELECT max({_length(collection)}) FROM {table.name}", ()), [0])[0] or 0
     keys = [table.value(name) for name in by]
+
+    def grouped(totals: Iterable[str], times: Where, test: str = "1") -> Iterator[Any]:
+        conditions, given = table.conditions({**where, **times})
+        source = f"FROM {table.name} INDEXED BY {table.name}_for_sums WHERE {conditions} AND {test}"
+        groups = f" GROUP BY {', '.join(keys)}" if by else ""
+        return tables.select(f"SELECT {', '.join([*keys, *totals])}, count(*) {source}{groups}", given)
+
     for first, last in pairwise(edges):
-        overlap = f'min("{end}", {last:d}) - max("{start}", {first:d})'
-        share = f'CASE WHEN "{start}" = "{end}" THEN 1 ELSE ({overlap}) * 1.0 / ({_length(collection)}) END'
-        totals = [f'total("{end}" < {last:d})', *(f'sum("{name}" * {share})' for name in amounts), "count(*)"]
-        source, given = table.matching({**where, end: Between(first, last + longest + 1), start: Between(end=last)})
-        statement = f"SELECT {', '.join([*keys, *totals])} {source}" + (f" GROUP BY {', '.join(keys)}" if by else "")
-        for *row, documents in tables.select(statement, given):
-            ended, *values = row[len(by) :]
+        found: defaultdict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
+        # Most documents lie within one period, and for them no share has to be worked out.
+        within = grouped(
+            (f'sum("{name}")' for name in (*amounts, *at_end)), {end: Between(first, last), start: Between(first)}
+        )
+        share = f'(min("{end}", {last:d}) - max("{start}", {first:d})) * 1.0 / ({_length(collection)})'
+        shares = [f'sum("{name}" * {share})' for name in amounts]
+        shares += [f'sum("{name}") FILTER (WHERE "{end}" < {last:d})' for name in at_end]
+        near: Where = {end: Between(first, last + longest + 1), start: Between(end=last)}
+        for *row, documents in chain(within, grouped(shares, near, f'("{start}" < {first:d} OR "{end}" >= {last:d})')):
             if documents:
-                known = {name: value for name, value in zip(amounts, values, strict=True) if value is not None}
-                yield Sums(first, tuple(row[: len(by)]), int(ended), known)
+                totals = found[tuple(row[: len(by)])]
+                for name, value in zip((*amounts, *at_end), row[len(by) :], strict=True):
+                    if value is not None:
+                        totals[name] = totals.get(name, 0) + value
+        yield from (Sums(first, *each) for each in found.items())
+
+
+def _summed(spread: Spread) -> tuple[str, ...]:
+    return spread.end, spread.start, *spread.keys, *spread.amounts, *spread.at_end
 
 
 def _length(collection: Collection) -> str:

@@ -18,7 +18,9 @@ def condition(collection: Collection, name: str, value: str, where: Where) -> tu
         given = {test: bound for test, bound in bounds.items() if bound is not None}
         return " AND ".join([f"{value} IS NOT NULL", *given]), list(given.values())
     if collection.searchable_type(name) == "text":
-        return f"has_words({value}, ?)", [as_json(wanted if isinstance(wanted, list) else [wanted])]
+        return f"({value} IS NOT NULL AND has_words({value}, ?))", [
+            as_json(wanted if isinstance(wanted, list) else [wanted])
+        ]
     return (f"{value} {IN_LIST}", [as_json(wanted)]) if isinstance(wanted, list) else (f"{value} = ?", [wanted])
 
 

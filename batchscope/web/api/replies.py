@@ -1,18 +1,19 @@
 """Replies as JSON and as CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
 from fastapi import Query, Response
 
-from batchscope.query.csv_cells import csv_cell
+from batchscope.schemas.errors import WrongUsage
+from batchscope.web.api import exports
 
 Format = Annotated[
-    Literal["json", "csv"], Query(alias="format", description="CSV has its token in the header `X-Next-Token`.")
+    Literal["json", "csv", "jsonl"],
+    Query(alias="format", description="A page of CSV or JSON lines has its token in the header `X-Next-Token`."),
 ]
+Whole = Annotated[bool, Query(description="All rows in one streamed answer, with no pages. Needs CSV or JSON lines.")]
 
 
 def as_json(value: object) -> Response:
@@ -20,7 +21,13 @@ def as_json(value: object) -> Response:
     return Response(msgspec.json.encode(value), media_type="application/json")
 
 
-def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]], next_token: str | None) -> Response:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(csv_cell, row) for row in (columns, *rows))
-    return Response(text.getvalue(), headers={"X-Next-Token": next_token} if next_token else {}, media_type="text/csv")
+def as_page(blocks: Iterable[bytes], form: str, next_token: str | None) -> Response:
+    headers = {"X-Next-Token": next_token} if next_token else {}
+    return Response(b"".join(blocks), headers=headers, media_type=exports.MEDIA_TYPES[form])
+
+
+def check_whole(form: str, token: str | None) -> None:
+    if form == "json":
+        raise WrongUsage("whole", "JSON comes in pages", "Add format=csv or format=jsonl.")
+    if token:
+        raise WrongUsage("whole", "a token asks for a page", "Give one of the two.")

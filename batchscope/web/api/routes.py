@@ -5,7 +5,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from batchscope.schemas.errors import WrongUsage
-from batchscope.web.api import gpu, jobs, statistics
+from batchscope.web.api import gpu, jobs, statistics, usage
 from batchscope.web.context import CurrentViewer
 from batchscope.web.pages.render import page
 
@@ -36,7 +36,7 @@ router = APIRouter(
     dependencies=[Depends(_KEY), Depends(_admit)],
     responses={"4XX": {"model": Refusal, "description": "Refused, with the place, the cause and the fix"}},
 )
-for module in (statistics, jobs, gpu):
+for module in (statistics, jobs, usage, gpu):
     router.include_router(module.router, prefix="/v1")
 
 

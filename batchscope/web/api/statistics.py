@@ -3,6 +3,7 @@
 import math
 import time
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,8 +11,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from batchscope.query import statistics, times
-from batchscope.web.api import paging, replies
-from batchscope.web.context import CurrentStore, CurrentViewer
+from batchscope.schemas.documents import Store
+from batchscope.web.api import exports, paging, replies
+from batchscope.web.context import CurrentSettings, CurrentStore, CurrentViewer
 
 DAY = 86400
 DEFAULT_DAYS = 7
@@ -102,10 +104,11 @@ def list_dimension_values(
     return Values(values=values[:limit], next_token=next_token)
 
 
-@router.get("/statistics", response_model=Statistics, responses={200: {"content": {"text/csv": {}}}})
+@router.get("/statistics", response_model=Statistics, responses=exports.RESPONSES)
 def get_statistics(
     viewer: CurrentViewer,
     store: CurrentStore,
+    settings: CurrentSettings,
     metric: Annotated[str, Query(description="A name from `/metrics`, such as `task.rss_bytes`.")],
     where: Where = None,
     by: Annotated[list[str] | None, Query(description="Give a row per value of these dimensions.")] = None,
@@ -115,32 +118,56 @@ def get_statistics(
     limit: paging.Limit = 1000,
     token: paging.Token = None,
     form: replies.Format = "json",
+    whole: replies.Whole = False,
 ) -> Response:
-    """A metric over time, in order of time and keys. A period with no samples has no row."""
+    """A metric over time, in order of time and keys. A period with no samples has no row.
+
+    With `whole`, a range without a start or an end reaches as far as the data does.
+    """
     _, described = statistics.describe(metric)
     filters = _filters(where or [])
     keys = statistics.parse_by(by or ())
     seconds = round(times.parse_duration("period", period))
     question = (metric, filters, keys, seconds)
     first, last, after = paging.read_token(token, question, _Position) if token else _first_position(start, end)
+    if whole:
+        replies.check_whole(form, token)
+        if not (start and end):
+            oldest, newest = statistics.data_span(store, metric, filters, by=keys, viewer=viewer) or (0, 0)
+            first = first if start else min(oldest, last - 1) if end else oldest
+            last = last if end else max(newest + 60, first + 1)
     paging.check_page(limit)
     paging.check_limit("period", seconds / DAY, LONGEST_PERIOD_DAYS, "days in a period", "Use a shorter one.")
     paging.check_limit("start", (last - first) / DAY, MOST_DAYS, "days in a range", "Ask for it in parts.")
 
-    results = statistics.query(
-        store, metric, where=filters, by=keys, period=seconds, start=first, end=last, after=after, viewer=viewer
-    )
-    found = list(islice(results, limit + 1))
+    def results(source: Store) -> Iterator[statistics.Result]:
+        return statistics.query(
+            source, metric, where=filters, by=keys, period=seconds, start=first, end=last, after=after, viewer=viewer
+        )
+
+    if whole:
+        return exports.streamed(settings, viewer, form, lambda own: _encoded(results(own), keys, form))
+    found = list(islice(results(store), limit + 1))
     shown, next_token = found[:limit], None
     if len(found) > limit:
         next_token = paging.write_token(question, (first, last, (shown[-1].time, tuple(shown[-1].keys.values()))))
-    if form == "csv":
-        columns = ["time", *keys, *statistics.Result._fields[2:]]
-        return replies.as_csv(columns, ([times.iso(r.time), *r.keys.values(), *r[2:]] for r in shown), next_token)
-    rows = [result._asdict() | {"time": times.iso(result.time)} for result in shown]
+    if form != "json":
+        return replies.as_page(_encoded(shown, keys, form), form, next_token)
+    rows = list(map(_row, shown))
     head = {"metric": metric, "unit": described.unit, "period": seconds}
     span = {"start": times.iso(first), "end": times.iso(last)}
     return replies.as_json({**head, **span, "rows": rows, "next_token": next_token})
+
+
+def _row(result: statistics.Result) -> dict[str, object]:
+    return result._asdict() | {"time": times.iso(result.time)}
+
+
+def _encoded(results: Iterable[statistics.Result], keys: list[str], form: str) -> Iterator[bytes]:
+    if form == "jsonl":
+        return exports.as_lines(map(_row, results))
+    columns = ["time", *keys, *statistics.Result._fields[2:]]
+    return exports.as_csv(columns, ([times.iso(r.time), *r.keys.values(), *r[2:]] for r in results))
 
 
 def _first_position(start: str | None, end: str | None) -> _Position:

@@ -12,6 +12,7 @@ from batchscope.query.jobs import listing as jobs
 from batchscope.query.jobs import report as job_report
 from batchscope.query.jobs import views as job_views
 from batchscope.query.jobs.report import Report, SeveralJobs, Track, UnknownJob
+from batchscope.query.jobs.sizing import views as sizing_views
 from batchscope.schemas.job import SCHEDULERS
 from batchscope.schemas.statistics import MINUTE
 from batchscope.web.context import CurrentStore, CurrentViewer
@@ -48,6 +49,13 @@ def search(
     status: str = "",
     cluster: str = "",
     scheduler: str = "",
+    account: str = "",
+    partition: str = "",
+    qos: str = "",
+    node: str = "",
+    reason: str = "",
+    array: str = "",
+    dag: str = "",
     since: str = "",
     until: str = "",
     sort: Literal["recent", "waste"] = "recent",
@@ -59,6 +67,13 @@ def search(
         status=status,
         cluster=cluster.strip(),
         scheduler=scheduler,
+        account=account.strip(),
+        partition=partition.strip(),
+        qos=qos.strip(),
+        node=node.strip(),
+        reason=reason,
+        array=array.strip(),
+        dag=dag.strip(),
         since=times.parse_time("since", since) if since else None,
         until=times.parse_time("until", until) if until else None,
         sort=sort,
@@ -105,7 +120,9 @@ def report(
         return page(request, "job_matches.html", views=job_views, typed=job, matches=several.matches)
     except UnknownJob as unknown:
         return page(request, "error.html", 404, message=str(unknown))
-    return page(request, "job_report.html", views=job_views, report=made, timeline=_timeline(made))
+    return page(
+        request, "job_report.html", views=job_views, sizing_views=sizing_views, report=made, timeline=_timeline(made)
+    )
 
 
 def _timeline(made: Report) -> charts.Chart | None:

@@ -18,6 +18,7 @@ _SYNONYMS = {
     "endtime": "end",
     "restartcount": "restarts",
     "nodename": "nodelist",
+    "numtasks": "tasks",
     **dict.fromkeys(("time", "runtime"), "elapsed"),
     **dict.fromkeys(("nodes", "numnodes", "allocnodes"), "nnodes"),
     **dict.fromkeys(("numcpus", "alloccpus", "ncpus", "cputot"), "cpus"),

@@ -146,7 +146,7 @@ def _queued(entry: dict[str, Any]) -> Run:
     )
     job.cpus = facts.size(cpus, 1) if (cpus := _text(entry, "cpus")) else None
     job.node_count, job.pending_reason = _number(entry, "node_count"), _text(entry, "state_reason")
-    job.time_limit_seconds = facts.limit(_number(entry, "time_limit"))
+    job.time_limit_seconds, job.task_count = facts.limit(_number(entry, "time_limit")), _number(entry, "tasks") or None
     no_limit = not any(_at(entry, f"memory_per_{unit}") for unit in ("node", "cpu", "tres"))
     requested, allocated = (facts.tres(_text(entry, f"tres_{which}_str")) for which in ("req", "alloc"))
     facts.allocate(job, requested, allocated, no_memory_limit=no_limit)

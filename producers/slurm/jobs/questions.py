@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 _SQUEUE_FIELDS = (
     "JobID,ArrayJobID,ArrayTaskID,HetJobID,HetJobOffset,UserName,GroupName,Account,Partition,QOS,State,Reason,"
-    "SubmitTime,EligibleTime,StartTime,EndTime,TimeLimit,NodeList,NumNodes,NumCPUs,MinMemory,mem-per-tres,tres-alloc,"
-    "RestartCnt,exit_code,Name"
+    "SubmitTime,EligibleTime,StartTime,EndTime,TimeLimit,NodeList,NumNodes,NumCPUs,NumTasks,MinMemory,mem-per-tres,"
+    "tres-alloc,RestartCnt,exit_code,Name"
 )
 _SACCT_FIELDS = (
     "JobIDRaw,JobID,User,Group,Account,Partition,QOS,State,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NodeList,"

@@ -165,6 +165,7 @@ def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
         het_offset=int(offset) if (offset := cell("hetjoboffset")) else None,
         sluid=facts.sluid(cell("sluid") or cell("originalsluid") or job_id),
         node_count=int(facts.size(nodes, 1)) if (nodes := cell("nnodes")) else None,
+        task_count=(int(tasks) or None) if (tasks := row.get("tasks", "")).isdecimal() else None,
     )
     if not (shown := row.get("jobid", "0")).isdecimal() and (match := _SHOWN_ID.fullmatch(shown)):
         if match[4]:

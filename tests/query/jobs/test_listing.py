@@ -5,25 +5,23 @@ from batchscope.query.jobs.listing import JobFilter, find
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.schemas.errors import WrongUsage
 from tests.support.jobs import condor_job, queued_condor_job, slurm_job
-from tests.support.stores import T0, search_store, sqlite_store
+from tests.support.stores import T0, sqlite_store
 
 RECENT = ["9", "8", "2.0@s", "2.1@s", "2.2@s", "3.0@s", "7", "20.0@s", "6"]
 
 
-@pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.slow)])
-def store(request, prefix):
-    is_sqlite = request.param == "sqlite"
-    with sqlite_store() if is_sqlite else search_store(request.getfixturevalue(request.param).url, prefix) as opened:
-        slurm_job(opened, "6", submitted_at=None, cluster="beta")
-        slurm_job(opened, "7", name="Fold Proteins", cpu_seconds=1234.5)
-        slurm_job(opened, "8", start=T0 + 7200, array_job="5", array_tasks="0", cpu_seconds=7 * 3600)
-        slurm_job(opened, "9", start=T0 + 9000, state="running")
-        for job in ("2.0@s", "2.1@s", "2.2@s"):
-            condor_job(opened, job, cpu_seconds=5000, command="/bin/fold")
-        condor_job(opened, "20.0@s", status="failed")
-        queued_condor_job(opened, "2.0@s", status="running")
-        queued_condor_job(opened, "3.0@s", status="held")
-        yield opened
+@pytest.fixture
+def store(each_store):
+    slurm_job(each_store, "6", submitted_at=None, cluster="beta")
+    slurm_job(each_store, "7", name="Fold Proteins", cpu_seconds=1234.5)
+    slurm_job(each_store, "8", start=T0 + 7200, array_job="5", array_tasks="0", cpu_seconds=7 * 3600)
+    slurm_job(each_store, "9", start=T0 + 9000, state="running")
+    for job in ("2.0@s", "2.1@s", "2.2@s"):
+        condor_job(each_store, job, cpu_seconds=5000, command="/bin/fold")
+    condor_job(each_store, "20.0@s", status="failed")
+    queued_condor_job(each_store, "2.0@s", status="running")
+    queued_condor_job(each_store, "3.0@s", status="held")
+    return each_store
 
 
 def listed(store, viewer=ADMIN, **filters):
@@ -84,3 +82,33 @@ def test_a_wrong_filter_is_named(wrong):
     with sqlite_store() as store, pytest.raises(WrongUsage) as refused:
         find(store, ADMIN, JobFilter(**wrong))
     assert refused.value.place in wrong
+
+
+def test_jobs_are_found_by_where_they_ran_and_why_they_wait(each_store):
+    slurm_job(each_store, "1", account="lab", partition="long", qos="high", nodes="n[08-11],gpu-1")
+    slurm_job(each_store, "2", state="pending", partition="short,long", pending_reason="QOSMaxJobsPerUserLimit")
+    slurm_job(each_store, "50", array_job="5", array_tasks="0", nodes="n1,gpu-10")
+    slurm_job(each_store, "51", array_job="50", array_tasks="0", nodes="n2")
+    condor_job(each_store, "5.0@s", group="lab", ad={"LastRemoteHost": "slot1@n10.example.org", "DAGManJobId": 3})
+    queued_condor_job(each_store, "6.0@s", status="held", hold_reason="Job has gone over its memory limit")
+    wanted = [
+        ({"account": "lab"}, ["1", "5.0@s"]),
+        ({"partition": "long"}, ["1", "2"]),
+        ({"qos": "high"}, ["1"]),
+        ({"node": "n10"}, ["1", "5.0@s"]),
+        ({"node": "n10.example.org", "scheduler": "htcondor"}, ["5.0@s"]),
+        ({"node": "gpu-1"}, ["1"]),
+        ({"reason": "qosmaxjobsperuserlimit"}, ["2"]),
+        ({"reason": "Memory limit"}, ["6.0@s"]),
+        ({"array": "5"}, ["5.0@s", "50"]),
+        ({"array": "5@s"}, ["5.0@s"]),
+        *(({"dag": dag}, ["5.0@s"]) for dag in ("3", "3.0", "3.0@s")),
+        ({"dag": "30"}, []),
+    ]
+    assert [(filters, sorted(listed(each_store, **filters))) for filters, _ in wanted] == wanted
+
+
+def test_an_export_has_the_lists_jobs_in_its_order(store, monkeypatch):
+    monkeypatch.setattr(jobs, "EXPORT_PAGE", 2)
+    assert [job.job for job in jobs.every(store, ADMIN, JobFilter())] == RECENT
+    assert [job.job for job in jobs.every(store, ADMIN, JobFilter(), 3)] == RECENT[:3]

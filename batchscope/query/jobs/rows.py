@@ -1,0 +1,28 @@
+"""A job as a row of the command's CSV and JSON lines, and of the Python interface."""
+
+from typing import Any
+
+from msgspec import structs
+
+from batchscope.query import times
+from batchscope.schemas.job import Job
+
+# New columns go last.
+CSV_COLUMNS = (
+    *("cluster", "scheduler", "job", "array_id", "run", "user", "name", "command", "status", "submitted_at"),
+    *("started_at", "ended_at", "wall_seconds", "request_cpus", "request_gpus", "request_memory_bytes", "cpu_seconds"),
+    *("peak_memory_bytes", "cpu_efficiency", "memory_efficiency", "core_hours", "wasted_core_hours", "account"),
+    *("partition", "qos", "pending_reason", "eligible_wait_seconds", "time_limit_seconds", "time_limit_used"),
+    *("failed_step", "cores", "gpus", "memory_bytes", "gpu_hours", "gpu_efficiency", "wasted_gpu_hours", "nodes"),
+    *("slot", "hold_reason", "array_job", "dag", "dag_node", "queue_wait_seconds", "exit_code"),
+)
+_TIMES = [name for name in Job.__struct_fields__ if name.endswith("_at")]
+
+
+def row(job: Job) -> dict[str, Any]:
+    """What is known, with times in ISO 8601."""
+    fields = {name: value for name, value in structs.asdict(job).items() if value is not None and value != ()}
+    for name in _TIMES:
+        if name in fields:
+            fields[name] = times.iso(fields[name])
+    return fields
