@@ -22,7 +22,7 @@ class Spread(NamedTuple):
     amounts: tuple[str, ...]
     # Amounts that it has only at its end, such as a count.
     at_end: tuple[str, ...] = ()
-    # The fields that sums are mostly grouped and filtered by.
+    # The fields that sums are mostly grouped and filtered by, the commonest first.
     keys: tuple[str, ...] = ()
 
 
@@ -41,9 +41,12 @@ class Collection:
     # For a large collection, what it is searched and sorted by, where "-name" runs downward. SQLite then gives it a
     # table of its own. Elasticsearch indexes every field anyway.
     indexes: tuple[tuple[str, ...], ...] = ()
+    # The fields that few documents have, or share a value of. An index that starts with one has only those that
+    # have it, and serves any search that names it.
+    sparse: tuple[str, ...] = ()
     # The other fields that searches and sums use most, which SQLite so keeps outside the body.
     columns: tuple[str, ...] = ()
-    # In such a table, the only fields that may hold a list and be searched.
+    # In such a table, the only fields that may hold a list of names and be searched for some.
     lists: tuple[str, ...] = ()
     spread: Spread | None = None
 

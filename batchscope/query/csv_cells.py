@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 # A spreadsheet would run such a cell as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)[=+\-@\t\r]")
@@ -17,9 +18,14 @@ def csv_cell(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def csv_row(values: Iterable[object]) -> list[object]:
-    # Most cells are empty or plain numbers, and an export has millions. Only a finite number less itself is 0.
+def csv_row(values: Iterable[Any]) -> list[object]:
+    """An export has millions of cells, and nearly all stay as they are."""
     return [
-        value if value is None or (type(value) in (int, float) and value - value == 0) else csv_cell(value)  # type: ignore[operator]
+        value
+        if value is None
+        or (kind := type(value)) is int
+        or (kind is float and value - value == 0)
+        or (kind is str and value[:1].isalnum())
+        else csv_cell(value)
         for value in values
     ]

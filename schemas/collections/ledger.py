@@ -75,6 +75,7 @@ LEDGER = Collection(
         ("held_until",),
         ("placed_until", "held_from"),
     ),
+    sparse=("job", "array_job", "het_job", "sluid", "dag", "held_until", "placed_until"),
     columns=("listed", "queued", "reason"),
     lists=("node_names", "partitions"),
     spread=USAGE,

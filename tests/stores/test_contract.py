@@ -223,6 +223,7 @@ RUNS = Collection(
     {"job": "keyword", "user": "keyword", "note": "text", "from": "long", "until": "long"}
     | {"hours": "double", "lost": "double", "one": "long", "nodes": "keyword"},
     indexes=(("job",), ("user", "-hours"), ("until", "from")),
+    sparse=("job",),
     lists=("nodes",),
     spread=Spread("from", "until", ("hours", "lost"), at_end=("one",), keys=("user",)),
 )

@@ -87,7 +87,7 @@ def _page(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
         if last and (read == budget or len(found) == wanted.limit):
             return JobPage(found, base64.urlsafe_b64encode(msgspec.json.encode(last)).decode())
         last, job = position, next(same)[1]
-        if _has_words(job, words):
+        if not words or _has_words(job, words):
             found.append(access.shown(viewer, job))
     return JobPage(found)
 

@@ -16,12 +16,16 @@ CSV_COLUMNS = (
     *("failed_step", "cores", "gpus", "memory_bytes", "gpu_hours", "gpu_efficiency", "wasted_gpu_hours", "nodes"),
     *("slot", "hold_reason", "array_job", "dag", "dag_node", "queue_wait_seconds", "exit_code"),
 )
+_LISTS = [field.name for field in structs.fields(Job) if field.default == ()]
 _TIMES = [name for name in Job.__struct_fields__ if name.endswith("_at")]
 
 
 def row(job: Job) -> dict[str, Any]:
     """What is known, with times in ISO 8601."""
-    fields = {name: value for name, value in structs.asdict(job).items() if value is not None and value != ()}
+    fields = {name: value for name, value in structs.asdict(job).items() if value is not None}
+    for name in _LISTS:
+        if not fields[name]:
+            del fields[name]
     for name in _TIMES:
         if name in fields:
             fields[name] = times.iso(fields[name])

@@ -58,7 +58,7 @@ class OwnTable:
         schema = [f"CREATE TABLE IF NOT EXISTS {self.name} ({columns})"]
         for index in collection.indexes:
             keys = ", ".join(f'"{key[1:]}" DESC' if key.startswith("-") else f'"{key}"' for key in index)
-            rows = f" WHERE {keys} IS NOT NULL" if len(index) == 1 else ""
+            rows = f' WHERE "{index[0]}" IS NOT NULL' if index[0] in collection.sparse else ""
             schema.append(f"CREATE INDEX IF NOT EXISTS {self._index_name(index)} ON {self.name} ({keys}){rows}")
         if collection.spread:
             schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_by_length ON {self.name} ({_length(collection)})")
@@ -94,25 +94,24 @@ class OwnTable:
             return f"(({one}) OR ({other}))", given + more
         if name not in self._collection.lists or wanted is None:
             return searches.condition(self._collection, name, self.value(name), where)
-        test, given = searches.condition(self._collection, name, "element.value", where)
-        return f"EXISTS (SELECT 1 FROM json_each({self.value(name)}) AS element WHERE {test})", given
+        # Searching the list's text is several times as quick as parsing it.
+        texts = [as_json(each) for each in (wanted if isinstance(wanted, list) else [wanted])]
+        return f"({' OR '.join([f'instr({self.value(name)}, ?)'] * len(texts)) or 0})", [*texts]
 
     def _index_name(self, index: Sequence[str]) -> str:
         return f"{self.name}_by_{'_'.join(key.removeprefix('-') for key in index)}"
 
-    @staticmethod
-    def _fit(index: Sequence[str], where: Where, sort: Sequence[str]) -> tuple[bool, int, bool, bool]:
-        """An index of a single field is that of a name, which few documents share. Of equals, the first wins."""
-        names = [key.removeprefix("-") for key in index]
-        # It leaves out the documents that lack the field.
-        if len(names) == 1 and where.get(names[0]) is None:
+    def _fit(self, index: Sequence[str], where: Where, sort: Sequence[str]) -> tuple[bool, int, bool, bool]:
+        """Of equals, the first wins."""
+        names, is_sparse = [key.removeprefix("-") for key in index], index[0] in self._collection.sparse
+        if is_sparse and where.get(names[0]) is None:
             return False, 0, False, False
         equal = 0
         while equal < len(names) and not isinstance(where.get(names[equal], Between()), Between):
             equal += 1
         is_ordered = bool(sort) and tuple(index[equal : equal + 1]) == tuple(sort[:1])
         is_narrowed = equal < len(names) and names[equal] in where
-        return len(names) == 1, equal, is_ordered, is_narrowed
+        return is_sparse, equal, is_ordered, is_narrowed
 
 
 Table = SharedTable | OwnTable
@@ -126,16 +125,19 @@ def sums(
     tables: Tables, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]
 ) -> Iterator[Sums]:
     assert collection.spread is not None
-    table, (start, end, amounts, at_end, _) = OwnTable(collection), collection.spread
+    table, (start, end, amounts, at_end, (lead, *_)) = OwnTable(collection), collection.spread
     # No document that ends later than this after a period can reach into it.
     longest = next(tables.select(f"SELECT max({_length(collection)}) FROM {table.name}", ()), [0])[0] or 0
     keys = [table.value(name) for name in by]
 
+    indexed = f"FROM {table.name} INDEXED BY {table.name}_for_sums"
+    # The index is in the order of the first key, which saves sorting by it. Each search must so name its values.
+    leads: list[Where] = [{}] if lead in where else [{lead: _values(tables, indexed, lead, end)}, {lead: None}]
+
     def grouped(totals: Iterable[str], times: Where, test: str = "1") -> Iterator[Any]:
-        conditions, given = table.conditions({**where, **times})
-        source = f"FROM {table.name} INDEXED BY {table.name}_for_sums WHERE {conditions} AND {test}"
-        groups = f" GROUP BY {', '.join(keys)}" if by else ""
-        return tables.select(f"SELECT {', '.join([*keys, *totals])}, count(*) {source}{groups}", given)
+        columns, groups = ", ".join([*keys, *totals, "count(*)"]), f" GROUP BY {', '.join(keys)}" if by else ""
+        for conditions, given in (table.conditions({**where, **times, **each}) for each in leads):
+            yield from tables.select(f"SELECT {columns} {indexed} WHERE {conditions} AND {test}{groups}", given)
 
     for first, last in pairwise(edges):
         found: defaultdict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
@@ -156,8 +158,16 @@ def sums(
         yield from (Sums(first, *each) for each in found.items())
 
 
+def _values(tables: Tables, indexed: str, key: str, end: str) -> list[str]:
+    """Hops from each value in the index to the next."""
+    following = f'SELECT min("{key}") {indexed} WHERE "{end}" IS NOT NULL AND "{key}"'
+    hops = f"SELECT ({following} IS NOT NULL) UNION ALL SELECT ({following} > at) FROM hops WHERE at IS NOT NULL"
+    statement = f"WITH RECURSIVE hops(at) AS ({hops}) SELECT at FROM hops WHERE at IS NOT NULL"
+    return [value for (value,) in tables.select(statement, ())]
+
+
 def _summed(spread: Spread) -> tuple[str, ...]:
-    return spread.end, spread.start, *spread.keys, *spread.amounts, *spread.at_end
+    return spread.keys[0], spread.end, spread.start, *spread.keys[1:], *spread.amounts, *spread.at_end
 
 
 def _length(collection: Collection) -> str:
