@@ -79,6 +79,9 @@ def _add_usage(body: dict[str, Any], job: Job, start: int, end: int) -> None:
         body["measured_core_hours"] = job.core_hours
     if job.wasted_gpu_hours is not None:
         body["measured_gpu_hours"] = job.gpu_hours
+    if job.energy_joules is not None:
+        body["metered_core_hours"] = job.core_hours or 0.0
+        body["estimated_energy_joules"] = job.estimated_energy_joules or 0.0
     lacks_hours = job.core_hours is None and (job.scheduler == "slurm" or job.cores is not None)
     if (job.started_at or job.wall_seconds) and (lacks_hours or "AllocTRES" in job.missing_columns):
         body["incomplete_runs"] = 1

@@ -14,6 +14,7 @@ from batchscope.processors.jobs import facts
 from batchscope.schemas import ad_json
 from batchscope.schemas.ads import STATUS_NAMES, UNIVERSES, JobAd
 from batchscope.schemas.batching import batched
+from batchscope.schemas.catalogue import FAMILIES, Family
 from batchscope.schemas.catalogue.slurm import TASK
 from batchscope.schemas.collections import condor, slurm
 from batchscope.schemas.collections.ledger import LEDGER
@@ -22,14 +23,14 @@ from batchscope.schemas.documents import Between, Collection, MinuteSelection, S
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.history import HistoryAd
 from batchscope.schemas.job import UNKNOWN, Job
-from batchscope.schemas.job_facts import MEASURED, Fact, JobFacts, NodeMinute
+from batchscope.schemas.job_facts import DEVICE_MEASURED, MEASURED, Fact, JobFacts, NodeMinute, device_minute
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob
 from batchscope.schemas.stream import Position
 
 JOBS_AT_ONCE = 50
 _DERIVED = (
     *("core_hours", "gpu_hours", "cpu_efficiency", "memory_efficiency", "badput_core_hours", "wasted_core_hours"),
-    *("gpu_efficiency", "wasted_gpu_hours", "eligible_wait_seconds", "time_limit_used"),
+    *("gpu_efficiency", "wasted_gpu_hours", "eligible_wait_seconds", "time_limit_used", "energy_joules"),
 )
 _FIELDS = [*Fact.__struct_fields__, "changed_at", "status_since", "merged", "ad"]
 _STATUSES = {name: number for number, name in STATUS_NAMES.items()}
@@ -160,31 +161,40 @@ def _revisions(store: Store, after: str) -> Items:
         yield Position(LEDGER.name, after)
 
 
-def _statistics(store: Store, after: str) -> Items:
+def _statistics(family: Family, store: Store, after: str) -> Items:
     reached = msgspec.json.decode(after or '["", ""]', type=tuple[str, str])
-    for cluster in store.dimension_values(TASK.name, "cluster", {}):
-        jobs = store.dimension_values(TASK.name, "job", {"cluster": [cluster]}) if cluster >= reached[0] else []
+    for cluster in store.dimension_values(family.name, "cluster", {}):
+        jobs = store.dimension_values(family.name, "job", {"cluster": [cluster]}) if cluster >= reached[0] else []
         jobs = [job for job in jobs if (cluster, job) > reached]
         for first in range(0, len(jobs), JOBS_AT_ONCE):
             some = jobs[first : first + JOBS_AT_ONCE]
-            yield from facts.minute_batches(cluster, _node_minutes(store, cluster, some))
-            yield Position(TASK.name, msgspec.json.encode([cluster, some[-1]]).decode())
+            yield from facts.minute_batches(cluster, _node_minutes(store, family, cluster, some))
+            yield Position(family.name, msgspec.json.encode([cluster, some[-1]]).decode())
 
 
-def _node_minutes(store: Store, cluster: str, jobs: Sequence[str]) -> Iterator[NodeMinute]:
-    def of_tasks(index: int) -> Iterator[tuple[int, tuple[str, ...], int, int, float]]:
-        metric, statistic = MEASURED[index]
+def _node_minutes(store: Store, family: Family, cluster: str, jobs: Sequence[str]) -> Iterator[NodeMinute]:
+    measured, by = DEVICE_MEASURED.get(family.name, MEASURED), family.dimensions[1:]
+
+    def of_metric(index: int) -> Iterator[tuple[int, tuple[str, ...], int, int, float]]:
+        metric, statistic = measured[index]
         where = {"cluster": [cluster], "job": jobs}
-        for row in store.minutes(MinuteSelection(metric, TASK.dimensions, where, TASK.dimensions[1:], Between())):
-            yield row.minute, row.keys[:-1], index, row.statistic.count, getattr(row.statistic, statistic)
+        for row in store.minutes(MinuteSelection(metric, family.dimensions, where, by, Between())):
+            # A step's tasks are added up.
+            keys = row.keys[:-1] if family is TASK else row.keys
+            yield row.minute, keys, index, row.statistic.count, getattr(row.statistic, statistic)
 
-    rows = heapq.merge(*map(of_tasks, range(len(MEASURED))), key=lambda row: row[:2])
-    for (minute, (job, step, instance)), own in groupby(rows, key=lambda row: row[:2]):
+    rows = heapq.merge(*map(of_metric, range(len(measured))), key=lambda row: row[:2])
+    for (minute, keys), own in groupby(rows, key=lambda row: row[:2]):
         sums: dict[int, float] = {}
         samples = 0
         for _, _, index, count, value in own:
             sums[index], samples = sums.get(index, 0) + value, samples + count
-        yield NodeMinute(job, minute, instance, step, samples, *map(sums.get, range(len(MEASURED))))
+        values = list(map(sums.get, range(len(measured))))
+        if family is TASK:
+            job, step, instance = keys
+            yield NodeMinute(job, minute, instance, step, samples, values[0], values[1], values[2], values[3])
+        else:
+            yield device_minute(keys, minute, samples, values)
 
 
 def _step(collection: Collection, reader: _Reader) -> Step:
@@ -197,8 +207,12 @@ BEFORE_THE_LEDGER = (
     _step(condor.HISTORY, _of_history),
     _step(condor.RUNS, _of_history),
     _step(condor.JOBS, _of_queue),
-    Step("statistics", _statistics),
+    Step("statistics", partial(_statistics, TASK)),
 )
-EVERYTHING = (_step(LEDGER, _of_record), *BEFORE_THE_LEDGER)
+EVERYTHING = (
+    _step(LEDGER, _of_record),
+    *BEFORE_THE_LEDGER,
+    *(Step(name, partial(_statistics, FAMILIES[name])) for name in DEVICE_MEASURED),
+)
 # After the facts: it has each record replace the stored one, which must not happen while it is still poorer.
 REVISIONS = Step("revisions", _revisions)

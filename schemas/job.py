@@ -110,6 +110,14 @@ class Job(Struct, gc=False):
     task_count: int | None = None
     has_later_run: bool = False
     run_times: tuple[int, ...] = ()
+    gpu_model: str | None = None
+    peak_gpu_memory_bytes: float | None = None
+    is_exclusive: bool | None = None
+    node_energy_joules: float | None = None
+    gpu_energy_joules: float | None = None
+    cpu_energy_joules: float | None = None
+    idle_energy_joules: float | None = None
+    energy_joules: float | None = None
 
     @property
     def key(self) -> str:
@@ -128,6 +136,11 @@ class Job(Struct, gc=False):
     def memory_limit(self) -> float | None:
         """What it was given or, where that is not known, what it asked for."""
         return self.memory_bytes or self.request_memory_bytes
+
+    @property
+    def estimated_energy_joules(self) -> float | None:
+        """The part of its energy that no meter gave it."""
+        return None if self.energy_joules == self.node_energy_joules else self.cpu_energy_joules
 
     @property
     def ends_job(self) -> bool:
@@ -195,9 +208,13 @@ def nodes_of(run: Job) -> list[str]:
     """From Slurm's `node[01-03,07],gpu1` or HTCondor's `slot1@node01.example.org`."""
     if run.slot:
         return [run.slot.rpartition("@")[2].partition(".")[0]]
-    if run.nodes and "[" not in run.nodes:
-        return list(filter(None, run.nodes.split(",")))
-    names = ("".join(parts) for pattern in _patterns(run) for parts in product(*map(_spelt, pattern)))
+    return host_names(run.nodes or "")
+
+
+def host_names(text: str) -> list[str]:
+    if "[" not in text:
+        return list(filter(None, text.split(",")))
+    names = ("".join(parts) for pattern in _patterns(text) for parts in product(*map(_spelt, pattern)))
     return list(islice(names, _MAX_NODES))
 
 
@@ -205,13 +222,14 @@ def node_count(run: Job) -> int:
     """Without spelling out the names."""
     if run.node_count:
         return run.node_count
-    counts = (math.prod(sum(map(len, _ranges(part))) if part[0] == "[" else 1 for part in p) for p in _patterns(run))
+    patterns = _patterns(run.nodes or "")
+    counts = (math.prod(sum(map(len, _ranges(part))) if part[0] == "[" else 1 for part in each) for each in patterns)
     return 1 if run.slot else min(sum(counts), _MAX_NODES)
 
 
-def _patterns(run: Job) -> Iterator[list[str]]:
+def _patterns(text: str) -> Iterator[list[str]]:
     """Each name in the list as its parts, which are texts and brackets of numbers."""
-    for is_comma, parts in groupby(_PART.findall(run.nodes or ""), key=lambda part: part == ","):
+    for is_comma, parts in groupby(_PART.findall(text), key=lambda part: part == ","):
         if not is_comma:
             yield list(parts)
 

@@ -1,5 +1,7 @@
 """What the ledger is made from. These records are internal, and travel as MessagePack."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from batchscope.schemas.ads import MAX_TIME
@@ -13,8 +15,20 @@ class Fact(Job, array_like=True, omit_defaults=True):
     """
 
 
+class DeviceMinute(Struct, array_like=True, gc=False):
+    """What the host agent gave a job of one GPU or, without a model, of its node's processors."""
+
+    model: str
+    joules: float | None
+    idle_joules: float | None = None
+    busy_percent: float | None = None
+    memory_bytes: float | None = None
+    # Some sample could not be given to the job.
+    is_doubted: bool = False
+
+
 class NodeMinute(Struct, array_like=True, gc=False):
-    """One step of a job on one node, summed over its tasks."""
+    """One step of a job on one node, summed over its tasks. Or one device, whose name is then in `step`."""
 
     job: str
     minute: int
@@ -27,6 +41,7 @@ class NodeMinute(Struct, array_like=True, gc=False):
     # The sum of the tasks' peaks.
     memory_bytes: float | None
     gpu_percent: float | None
+    device: DeviceMinute | None = None
 
 
 # The metric behind each of a NodeMinute's values, and the statistic of each task that is summed.
@@ -36,6 +51,28 @@ MEASURED = (
     ("task.rss_bytes", "max"),
     ("task.gpu_utilization_percent", "total"),
 )
+
+
+# The same for a DeviceMinute's values, by family.
+_DOUBTS = [(f"job_gpu.{name}", "max") for name in ("shared", "disputed", "unmatched")]
+DEVICE_MEASURED = {
+    "job_energy": (("job_energy.estimated_cpu_joules", "sum"),),
+    "job_gpu": (
+        *(("job_gpu.energy_joules", "sum"), ("job_gpu.idle_energy_joules", "sum"), ("job_gpu.busy_percent", "total")),
+        *(("job_gpu.memory_used_bytes", "max"), *_DOUBTS),
+    ),
+}
+
+
+def device_minute(entity: Sequence[str], minute: int, samples: int, values: Sequence[float | None]) -> NodeMinute:
+    """`entity` has the family's dimensions after the cluster, and `values` are those of DEVICE_MEASURED."""
+    job, instance, *gpu = entity
+    if gpu:
+        joules, idle_joules, busy, memory, *doubts = values
+        device = DeviceMinute(gpu[0], joules, idle_joules, busy, memory, any(doubts))
+    else:
+        device = DeviceMinute("", values[0])
+    return NodeMinute(job, minute, instance, f"device {' '.join(gpu)}", samples, None, None, None, None, device)
 
 
 def checksum(samples: int, memory_sum: float) -> str:

@@ -55,6 +55,9 @@ class SlurmJob(Struct, kw_only=True):
     cpu_is_partial: bool = False
     missing_columns: tuple[str, ...] = ()
     task_count: int | None = None
+    is_exclusive: bool | None = None
+    node_energy_joules: float | None = None
+    gpus_were_idle: bool = False
 
 
 _numbers = attrgetter(*(name for name, kind in SlurmJob.__annotations__.items() if kind in (int | None, float | None)))

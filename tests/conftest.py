@@ -194,3 +194,10 @@ def each_store(request, prefix):
     is_sqlite = request.param == "sqlite"
     with sqlite_store() if is_sqlite else search_store(request.getfixturevalue(request.param).url, prefix) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    from deploy.local import gpus
+
+    return gpus.build(tmp_path_factory.mktemp("nvml"))

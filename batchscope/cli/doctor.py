@@ -62,3 +62,18 @@ def slurm(
     print(f"Checked {slurm_conf} and the files that go with it.\n\n{report(findings)}")
     if any(finding.is_fault for finding in findings):
         raise Exit(1)
+
+
+@app.command()
+def host(
+    seconds: Annotated[int, Option(metavar="N", min=1, help="How long to watch the GPUs.")] = 10,
+    config: options.Config = None,
+) -> None:
+    """Check that the agent can read this node's GPUs and energy, and compare its figures with nvidia-smi's."""
+    from batchscope.doctor.host import examine
+    from batchscope.schemas.findings import report
+
+    findings = list(examine(options.start(config), seconds))
+    print(f"Checked this node's GPUs and energy counters.\n\n{report(findings)}")
+    if any(finding.is_fault for finding in findings):
+        raise Exit(1)

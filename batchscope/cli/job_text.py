@@ -25,6 +25,7 @@ _LONGEST_NAME = 28
 
 def print_list(jobs: Sequence[Job]) -> int:
     has_clusters = len({job.cluster for job in jobs}) > 1
+    has_gpus = any(job.gpu_efficiency is not None for job in jobs)
     rows = [
         {
             "job": f"{job.label} (run {job.run})" if job.run else job.label,
@@ -34,6 +35,7 @@ def print_list(jobs: Sequence[Job]) -> int:
             "status": _clipped(job_views.state(job), _LONGEST_NAME + 10),
             "submitted (UTC)": moment(job.submitted_at) if job.submitted_at else None,
             **_figures(job),
+            **({"gpu": None if job.gpu_efficiency is None else f"{job.gpu_efficiency:.0%}"} if has_gpus else {}),
         }
         for job in jobs
     ]
@@ -61,6 +63,9 @@ def print_report(report: Report) -> None:
         print_sizing(report.sizing)
     if report.start is not None and report.end is not None:
         _print_timeline(report.tracks, report.start, report.end)
+    if report.gpus:
+        _heading("GPUs")
+        print_table(job_views.gpu_rows(report), text_columns=3)
     _print_tasks(report)
     _print_kernels(report)
     if report.notes:
@@ -139,7 +144,7 @@ def _print_timeline(tracks: Sequence[Track], start: int, end: int) -> None:
     _heading("Timeline", f"in steps of {length(period)}, each line to its own scale")
     for track in tracks:
         values = job_views.binned(track, start, period)
-        top = max(values.values()) or 1
+        top = 100 if track.name == "gpu_device" else max(values.values()) or 1
         levels = (min(math.ceil(values[at] / top * 8 - 0.05), 8) if at in values else None for at in moments)
         line = "".join((" " if level is None else blocks[level]) * repeats for level in levels)
         peak = f"up to {_amount(max(track.minutes.values()), track.unit)}"

@@ -93,8 +93,12 @@ def _brief(moment: str) -> str:
 def _print_table(rows: list[dict[str, Any]], by: Sequence[str], period: str | None) -> int:
     from batchscope.cli.job_text import print_table
     from batchscope.query import usage_views
+    from batchscope.query.jobs.report import ENERGY_LEAVES_OUT
 
     print_table(usage_views.table(rows, by, period), text_columns=bool(period) + len(by), indent="")
+    if metered := sum((row["energy_measured_share"] or 0) * (row["core_hours"] or 0) for row in rows):
+        share = metered / sum(row["core_hours"] or 0 for row in rows)
+        say(f"Energy is known for {share:.0%} of the core-hours. {ENERGY_LEAVES_OUT}")
     if incomplete := sum(row["incomplete_runs"] for row in rows):
         say(f"The records of {incomplete:,} runs do not say all that they held, so some totals may be too low.")
     return len(rows)

@@ -135,6 +135,14 @@ def hosts(site: Site) -> Json:
     )
     stem = "~.stats.host.by_instance"
     panels = [site.graphite(title, unit, _top(f"{stem}.$group.$host.{leaf}.avg", -3)) for title, unit, leaf in graphs]
+    gpus = (
+        ("busy", "percent", "busy_percent"),
+        ("memory", "bytes", "memory_used_bytes"),
+        ("power", "watt", "power_watts"),
+    )
+    for title, unit, leaf in gpus:
+        target = f"~.stats.host_gpu.by_gpu.$group.$host.*.*.{leaf}.avg"
+        panels.append(site.graphite(f"GPU {title}", unit, _top(target, -3)))
     variables = [site.graphite_choice("group", f"{stem}.*"), site.graphite_choice("host", f"{stem}.$group.*")]
     return site.dashboard("hosts", "Hosts", [*site.graphite_clusters(), *variables], panels)
 

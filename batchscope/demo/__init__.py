@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchscope import embedded
-from batchscope.demo import condor, hosts, profiles, rocm, slurm, story
+from batchscope.demo import condor, gpus, hosts, profiles, rocm, slurm, story
 from batchscope.demo.model import CLUSTER
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
@@ -32,3 +32,4 @@ def records(folder: Path, settings: Settings) -> Source:
     for part in (condor, slurm, profiles, rocm):
         yield from part.records(day, folder, settings)
     yield from hosts.records(day)
+    yield from gpus.records(day)

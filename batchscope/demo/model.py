@@ -26,10 +26,13 @@ class Node(NamedTuple):
     gpus: int = 0
 
 
+# The only node whose agent reads its GPUs and its energy.
+METERED = Node("gpu03", "slurm", 32, 512 * GIB, 4)
 NODES = (
     *(Node(f"htc{number:02}", "htcondor", 16, 64 * GIB) for number in range(1, 7)),
     *(Node(f"cpu{number:02}", "slurm", 32, 128 * GIB) for number in range(1, 5)),
     *(Node(f"gpu{number:02}", "slurm", 32, 256 * GIB, 2) for number in range(1, 3)),
+    METERED,
 )
 
 
@@ -66,6 +69,9 @@ class Job:
     # Shares of the request.
     peak_memory: float = 0.7
     gpu_busy: float = 0.85
+    # How many of its GPUs it uses, if not all, and the share of their memory.
+    used_gpus: int | None = None
+    gpu_memory: float = 0.7
     ending: Ending = "completed"
     # The lengths of the runs that are evicted before the last one.
     lost_runs: tuple[int, ...] = ()
@@ -127,7 +133,7 @@ class Day:
             minutes, tasks = slice(run.start, run.end), tasks_on(job, run, node)
             cores[minutes] += run.cores[tasks, : NOW - run.start].sum(axis=0)
             memory[minutes] += run.memory[tasks, : NOW - run.start].sum(axis=0)
-            gpus[minutes] += job.gpus * job.gpu_busy
+            gpus[minutes] += (job.used_gpus or job.gpus) * job.gpu_busy
         return cores, memory, gpus
 
 

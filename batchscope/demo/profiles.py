@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from batchscope.demo.model import GIB, NODES, NOW, Day, Job, Run, tasks_on, transfers
+from batchscope.demo.model import GIB, METERED, NODES, NOW, Day, Job, Run, tasks_on, transfers
 from batchscope.producers.slurm import files
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.arrays import Floats
@@ -36,7 +36,7 @@ def _task(job: Job, run: Run, task: int) -> tuple[dict[str, Floats], dict[str, F
     cores, kib = run.cores[task], 1024 * run.memory[task]
     read, written = transfers(cores)
     levels = {"RSS": kib, "VMSize": 1.3 * kib}
-    if job.gpus:
+    if job.gpus and METERED not in run.nodes:
         # The GPUs wait whenever the task does. Slurm adds up a task's GPUs.
         levels["GPUUtilization"] = 100 * job.gpus * job.gpu_busy * cores / cores.max()
         levels["GPUMemMB"] = np.full(len(cores), 56 * GIB * job.gpus * job.gpu_busy)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from batchscope.demo.model import GIB, NODES, NOW, Day, Ending, Hold, Job, Node, Run
+from batchscope.demo.model import GIB, METERED, NODES, NOW, Day, Ending, Hold, Job, Node, Run
 from batchscope.schemas.arrays import Floats
 
 SEED = 6
@@ -52,6 +52,10 @@ ROUTINE = (
     (Job("slurm", "farah", "evaluate", 0, 70, 8, 32 * GIB, gpus=1, busy=(0.8,), gpu_busy=0.7), 8),
 )
 FAILING_SHARE = 0.06
+ON_THE_METERED_NODE = (
+    Job("slurm", "emil", "train-on-four", 1180, 200, 16, 96 * GIB, gpus=4, used_gpus=1, gpu_busy=0.92),
+    Job("slurm", "farah", "embed-queries", 1000, 90, 8, 32 * GIB, gpus=1, gpu_busy=0.2, gpu_memory=0.08),
+)
 # It asks for far too much, and most of it still waits.
 ARRAY = Job("slurm", "ben", "scan-couplings", 1235, 14, 4, 16 * GIB, busy=(0.23,), peak_memory=0.11, sampled=False)
 ARRAY_ELEMENTS, ARRAY_AT_ONCE, ARRAY_TIME_LIMIT = 400, 3, "8:00:00"
@@ -64,6 +68,7 @@ def day(ending_at: int) -> Day:
     # The featured jobs are placed first, so that they run when they are meant to.
     jobs = [replace(job, runs=[]) for job in (*FEATURED, *sorted(routine, key=lambda job: job.submitted))]
     free = {node: np.tile(np.array([node.cpus, node.memory, node.gpus], float), (PLANNED_MINUTES, 1)) for node in NODES}
+    metered = {METERED: free.pop(METERED)}
     for job in jobs:
         if not job.hold:
             _schedule(job, free, random)
@@ -73,8 +78,11 @@ def day(ending_at: int) -> Day:
         job.number = number
     for number, job in enumerate(made.jobs_of("slurm"), FIRST_NUMBERS["slurm"]):
         job.number = number
-    # Last, so that it changes no other job.
+    # Last, so that they change no other job.
     jobs += _array(FIRST_NUMBERS["slurm"] + len(made.jobs_of("slurm")), free, random)
+    for number, pattern in enumerate(ON_THE_METERED_NODE, max(job.number for job in made.jobs_of("slurm")) + 2):
+        jobs.append(replace(pattern, number=number, runs=[]))
+        _schedule(jobs[-1], metered, random)
     return made
 
 
@@ -114,7 +122,7 @@ def _routine(pattern: Job, count: int, random: np.random.Generator) -> list[Job]
 def _schedule(job: Job, free: dict[Node, Floats], random: np.random.Generator) -> None:
     """Each run takes the first nodes that have room for all of it."""
     request = np.array([job.cpus, job.memory, job.gpus])
-    suitable = [node for node in NODES if node.scheduler == job.scheduler and bool(node.gpus) == bool(job.gpus)]
+    suitable = [node for node in free if node.scheduler == job.scheduler and bool(node.gpus) == bool(job.gpus)]
     attempts: list[tuple[int, Ending]] = [(minutes, "evicted") for minutes in job.lost_runs]
     start = job.submitted
     for minutes, ending in [*attempts, (job.minutes, job.ending)]:

@@ -86,7 +86,7 @@ class StoreAnswers:
     def report(self, job: str, cluster: str | None, run: int | None, submitted: float | None) -> "Report":
         from batchscope.query.jobs import report
 
-        return report.report(self._store, ADMIN, job, cluster, run, submitted)
+        return report.report(self._store, ADMIN, job, cluster, run, submitted, self._settings.co2_grams_per_kwh)
 
     def size(self, job: str, cluster: str | None) -> "Sizing":
         from batchscope.query.jobs import sizing
@@ -96,7 +96,7 @@ class StoreAnswers:
     def usage(self, question: "UsageQuestion") -> "Usage":
         from batchscope.query import usage
 
-        return usage.usage(self._store, ADMIN, question, time.time(), self._settings.timezone)
+        return usage.usage(self._store, ADMIN, question, time.time(), self._settings)
 
     def statistics(self, question: StatisticsQuestion) -> Iterator["Result"]:
         from batchscope.query import statistics

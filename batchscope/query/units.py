@@ -8,6 +8,8 @@ _SCALES: Mapping[str, Sequence[tuple[float, str]]] = {
     "bytes per second": [(size, f"{name}/s") for size, name in _BYTES],
     "seconds": [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1, "s"), (60, "min"), (3600, "h"), (86400, "d")],
     "watts": [(1, "W"), (1e3, "kW"), (1e6, "MW")],
+    "joules": [(1, "J"), (3600, "Wh"), (3.6e6, "kWh"), (3.6e9, "MWh")],
+    "grams": [(1, "g"), (1e3, "kg"), (1e6, "t")],
     "hertz": [(1, "Hz"), (1e3, "kHz"), (1e6, "MHz"), (1e9, "GHz")],
 }
 

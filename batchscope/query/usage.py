@@ -15,9 +15,11 @@ from batchscope.query import periods, times
 from batchscope.query.jobs import ledger, selection
 from batchscope.query.jobs.selection import Selection
 from batchscope.query.periods import Period
+from batchscope.query.units import human
 from batchscope.query.viewer import Viewer
+from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.schemas.collections.ledger import FOR_EVER, LEDGER, QUEUED_UNSEEN_SECONDS, USAGE
-from batchscope.schemas.documents import Between, Store, Sums, Where
+from batchscope.schemas.documents import Between, MinuteSelection, Store, Sums, Where
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.job import HOUR
 
@@ -25,7 +27,9 @@ KEYS = USAGE.keys
 FIGURES = (
     *("jobs", "failed_jobs", "core_hours", "gpu_hours", "memory_gb_hours", "wasted_core_hours", "wasted_gpu_hours"),
     *("badput_core_hours", "measured_share", "gpu_measured_share", "mean_wait_seconds", "incomplete_runs"),
+    *("energy_kwh", "estimated_energy_kwh", "idle_energy_kwh", "energy_measured_share", "co2_kg"),
 )
+KWH = 3.6e6
 MAX_PERIODS = 1000
 # How many periods a question without a start covers.
 _DEFAULT_PERIODS: dict[Period, int] = {"day": 30, "week": 12, "month": 12, "year": 10}
@@ -54,9 +58,9 @@ class Usage(NamedTuple):
     rows: Iterable[Row]
 
 
-def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, timezone: str | None = None) -> Usage:
-    """Of the jobs that the viewer may see. The rows are worked out as they are read. `timezone` is the site's."""
-    zone, by = periods.zone_of(question.timezone or timezone or "UTC"), _keys(question)
+def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, site: ServeSettings) -> Usage:
+    """Of the jobs that the viewer may see. The rows are worked out as they are read."""
+    zone, by = periods.zone_of(question.timezone or site.timezone or "UTC"), _keys(question)
     where, records = selection.where(viewer, question.jobs), ledger.of(store)
     first_end, last_end = (_extreme_end(records, order) for order in ("held_until", "-held_until"))
     start, end = _span(question, zone, last_end, math.ceil(now))
@@ -76,7 +80,10 @@ def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, tim
     if not viewer.is_admin:
         led = f", and those of {', '.join(sorted(viewer.accounts))}" if viewer.accounts else ""
         notes.append(f"This covers only your own jobs{led}.")
-    rows = (row(names[at], by, keys, amounts) for at, keys, amounts in totals(records, where, by, edges, now))
+    if viewer.is_admin and question.jobs == Selection(cluster=question.jobs.cluster):
+        notes += _unassigned_energy(store, question.jobs.cluster, start, end)
+    found = totals(records, where, by, edges, now)
+    rows = (row(names[at], by, keys, amounts, site.co2_grams_per_kwh) for at, keys, amounts in found)
     return Usage(periods.iso(start, zone), periods.iso(end, zone), str(zone), by, notes, rows)
 
 
@@ -101,7 +108,9 @@ def totals(records: Store, where: Where, by: Sequence[str], edges: Sequence[int]
         yield from (sums for sums in tidy if any(sums.amounts.values()))
 
 
-def row(time: str, by: Sequence[str], keys: Sequence[str | None], amounts: dict[str, float]) -> Row:
+def row(
+    time: str, by: Sequence[str], keys: Sequence[str | None], amounts: dict[str, float], grams_per_kwh: float | None
+) -> Row:
     def share(part: str, whole: str) -> float | None:
         return round(amounts.get(part, 0) / amounts[whole], 6) if amounts.get(whole) else None
 
@@ -113,8 +122,23 @@ def row(time: str, by: Sequence[str], keys: Sequence[str | None], amounts: dict[
         "gpu_measured_share": share("measured_gpu_hours", "gpu_hours"),
         "mean_wait_seconds": share("wait_seconds", "started_jobs"),
     }
+    if "energy_joules" in amounts:
+        parts = (name for name in ("energy", "estimated_energy", "idle_energy") if f"{name}_joules" in amounts)
+        derived |= {f"{name}_kwh": round(amounts[f"{name}_joules"] / KWH, 9) for name in parts}
+        derived["energy_measured_share"] = share("metered_core_hours", "core_hours")
+        if grams_per_kwh is not None:
+            derived["co2_kg"] = round(amounts["energy_joules"] / KWH * grams_per_kwh / 1000, 9)
     figures = amounts | counts | held | derived
     return {"time": time, **dict(zip(by, keys, strict=True)), **{name: figures.get(name) for name in FIGURES}}
+
+
+def _unassigned_energy(store: Store, cluster: str | None, start: int, end: int) -> list[str]:
+    where = {"cluster": [cluster]} if cluster else {}
+    selected = MinuteSelection(
+        "host.unassigned_energy_joules", ("cluster",), where, (), Between(start, end), 30 * 86400
+    )
+    joules = sum(merged.statistic.sum for merged in store.minutes(selected))
+    return [f"Another {human(joules, 'joules')} of the nodes' processors and GPUs went to no job."] if joules else []
 
 
 def _keys(question: UsageQuestion) -> tuple[str, ...]:

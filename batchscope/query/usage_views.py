@@ -12,21 +12,21 @@ _MEASURED = {"core": "measured_share", "gpu": "gpu_measured_share"}
 
 def table(rows: Sequence[Row], by: Sequence[str], period: str | None) -> list[dict[str, str | None]]:
     """With a last line of the total, if there are several."""
-    has_gpus = any(row["gpu_hours"] for row in rows)
+    has = {name for name in ("gpu_hours", "energy_kwh", "co2_kg") if any(row[name] for row in rows)}
     lines = [
         {**({period: row["time"][: _DIGITS[period]]} if period else {}), **{key: row[key] for key in by}}
-        | _figures(row, has_gpus)
+        | _figures(row, has)
         for row in rows
     ]
     if len(rows) > 1:
         names = dict.fromkeys([*([period] if period else []), *by], " ") | {period or by[0]: "total"}
-        lines.append({**names, **_figures(total(rows), has_gpus), "mean wait": " "})
+        lines.append({**names, **_figures(total(rows), has), "mean wait": " "})
     return lines
 
 
 def total(rows: Sequence[Row]) -> Row:
     summed: Row = {"mean_wait_seconds": None}
-    for name in (name for name in rows[0] if name.endswith(("jobs", "_hours"))):
+    for name in (name for name in rows[0] if name.endswith(("jobs", "_hours", "_kwh", "_kg"))):
         known = [row[name] for row in rows if row[name] is not None]
         summed[name] = sum(known) if known else None
     for unit, share in _MEASURED.items():
@@ -45,7 +45,7 @@ def wasted(row: Row, unit: str) -> str | None:
     return f"{hours(amount)} ({min(amount / measured, 1):.0%})" if amount and measured >= 0.01 else hours(amount)
 
 
-def _figures(row: Row, has_gpus: bool) -> dict[str, str | None]:
+def _figures(row: Row, has: set[str]) -> dict[str, str | None]:
     shares = {unit: None if row[name] is None else f"{row[name]:.0%}" for unit, name in _MEASURED.items()}
     gpus = {"GPU-h": hours(row["gpu_hours"]), "GPU wasted": wasted(row, "gpu"), "GPU measured": shares["gpu"]}
     return {
@@ -54,7 +54,9 @@ def _figures(row: Row, has_gpus: bool) -> dict[str, str | None]:
         "core-h": hours(row["core_hours"]),
         "wasted": wasted(row, "core"),
         "measured": shares["core"],
-        **(gpus if has_gpus else {}),
+        **(gpus if "gpu_hours" in has else {}),
         "GB-h": hours(row["memory_gb_hours"]),
+        **({"kWh": hours(row["energy_kwh"]), "idle kWh": hours(row["idle_energy_kwh"])} if "energy_kwh" in has else {}),
+        **({"kg CO2": hours(row["co2_kg"])} if "co2_kg" in has else {}),
         "mean wait": None if row["mean_wait_seconds"] is None else length(row["mean_wait_seconds"]),
     }

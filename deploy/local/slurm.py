@@ -141,9 +141,9 @@ class Slurm(Server):
             *self._config,
         )
         (folder / "slurm.conf").chmod(0o644)
-        # Each GPU must be a file of its own.
-        for name in ("gpu0", "gpu1"):
-            (folder / name).touch()
+        # Slurm tells a job its GPUs only if each is a device of its own.
+        for name, device in (("gpu0", "/dev/null"), ("gpu1", "/dev/zero")):
+            (folder / name).symlink_to(device)
         write_lines(folder / "gres.conf", f"NodeName=node02 Name=gpu File={folder}/gpu[0-1]")
         write_lines(
             folder / "slurmdbd.conf",

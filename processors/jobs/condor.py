@@ -135,6 +135,8 @@ def _add_use(fact: Fact, ad: JobAd | HistoryAd, details: Details, *, is_running:
         fact.peak_memory_low_bytes = ad.memory_bytes or None
         return
     fact.peak_memory_bytes = ad.memory_bytes or None
+    if fact.gpus and (mebibytes := amount(details.gpus_memory_usage)) is not None:
+        fact.peak_gpu_memory_bytes = mebibytes * condor_ad.MIB
     # It is the mean number of busy GPUs, in the latest run that was measured.
     busy = amount(details.gpus_average_usage)
     if busy is not None and fact.gpus and fact.wall_seconds and not is_running and condor_ad.has_one_run(ad, details):

@@ -49,6 +49,7 @@ class Details(Struct, rename="pascal", gc=False):
     gpus_provisioned: Any = None
     capital_gpus_provisioned: Any = field(name="GPUsProvisioned", default=None)
     gpus_average_usage: Any = field(name="GPUsAverageUsage", default=None)
+    gpus_memory_usage: Any = field(name="GPUsMemoryUsage", default=None)
     max_hosts: Any = None
     all_remote_hosts: Any = None
     job_start_date: Any = None

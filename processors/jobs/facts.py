@@ -22,7 +22,7 @@ _NEVER = 2**32 - 3 * 86400
 _AS_SLURM_SAYS = (
     *("qos", "pending_reason", "eligible_at", "time_limit_seconds", "failed_step", "het_job", "het_offset", "sluid"),
     *("node_count", "asked_cpus", "asked_memory_bytes", "peak_memory_low_bytes", "peak_memory_high_bytes"),
-    *("cpu_is_partial", "missing_columns", "task_count"),
+    *("cpu_is_partial", "missing_columns", "task_count", "is_exclusive", "node_energy_joules"),
 )
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -93,6 +93,9 @@ def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
         memory_bytes=job.memory_bytes,
         **{name: getattr(job, name) for name in _AS_SLURM_SAYS},
     )
+    # A peak of 0 is the one peak that is also the mean. Slurm samples it, so a short run proves nothing.
+    if job.gpus_were_idle and (job.wall_seconds or (job.ended_at or 0) - (job.started_at or _NEVER)) >= 600:
+        fact.gpu_seconds = 0.0
     if job.array_job is not None and (tasks := job.array_tasks) is not None:
         fact.array_id = f"{job.array_job}_{tasks if tasks.isdecimal() else f'[{tasks}]'}"
         fact.elements = elements(tasks)

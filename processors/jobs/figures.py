@@ -1,5 +1,7 @@
 """What a job used and wasted. This is the only place that derives it, for every scheduler."""
 
+import math
+
 from batchscope.schemas.job import HOUR, UNKNOWN, Job, node_count
 from batchscope.schemas.statistics import MINUTE
 
@@ -24,6 +26,8 @@ def derived(job: Job) -> Figures:
     # A limit of under a byte is no limit, and dividing by it could overflow.
     if job.peak_memory_bytes is not None and (limit := job.memory_limit) is not None and limit >= 1:
         figures["memory_efficiency"] = job.peak_memory_bytes / limit
+    if (joules := _energy(job)) is not None:
+        figures["energy_joules"] = joules
     if (wall := job.wall_seconds) is None:
         return figures
     if job.time_limit_seconds is not None and job.time_limit_seconds >= 1:
@@ -51,6 +55,19 @@ def _waits(job: Job) -> Figures:
     if job.eligible_at is not None and job.started_at is not None:
         figures["eligible_wait_seconds"] = float(max(job.started_at - job.eligible_at, 0))
     return figures
+
+
+def has_whole_nodes(job: Job) -> bool:
+    """Without the queue's word, a job has them if it got more than the threads of the cores that it asked for."""
+    return job.is_exclusive if job.is_exclusive is not None else (job.cores or 0) > 4 * (job.asked_cpus or math.inf)
+
+
+def _energy(job: Job) -> float | None:
+    parts = [joules for joules in (job.gpu_energy_joules, job.cpu_energy_joules) if joules is not None]
+    # Slurm's meter may or may not include the GPUs, so adding to it could count them twice.
+    if job.node_energy_joules is not None and has_whole_nodes(job):
+        return max(job.node_energy_joules, sum(parts))
+    return sum(parts) if parts else None
 
 
 def _of_cores(job: Job, cores: float, wall: float, lost: float) -> Figures:

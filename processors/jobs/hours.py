@@ -6,8 +6,9 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from batchscope.processors.jobs import figures
-from batchscope.schemas.job import HOUR, Job, JobHour
+from batchscope.processors.jobs import devices, figures
+from batchscope.processors.jobs.devices import DeviceCut
+from batchscope.schemas.job import HOUR, Job, JobHour, node_count
 from batchscope.schemas.job_facts import NodeMinute
 from batchscope.schemas.statistics import MINUTE
 
@@ -27,6 +28,7 @@ class Cut(Struct, array_like=True):
     node_peak_memory_bytes: float | None = None
     gpus: float | None = None
     gpu_minutes: int = 0
+    devices: DeviceCut | None = None
 
 
 class Hour(Struct, array_like=True):
@@ -67,6 +69,7 @@ def cut(minutes: Sequence[NodeMinute], start: int, end: int) -> Cut:
         node_peak_memory_bytes=max((amount for _, _, amount in held), default=None),
         gpus=_mean_of_minutes(gpus),
         gpu_minutes=len({minute for minute, _ in gpus}),
+        devices=devices.cut(inside),
     )
 
 
@@ -115,6 +118,11 @@ def add_usage(job: Job, cuts: Sequence[Cut]) -> None:
     last = max((each.last_memory_minute for each in cuts if each.last_memory_minute is not None), default=None)
     if job.wall_seconds is not None and job.seen_at and job.status == "running" and last is not None:
         job.wall_seconds += max(last - job.seen_at, 0)
+    _add_tasks(job, cuts)
+    devices.add_usage(job, [each.devices for each in cuts if each.devices], node_count(job) or 1)
+
+
+def _add_tasks(job: Job, cuts: Sequence[Cut]) -> None:
     cpu = [each.cpu_seconds for each in cuts if each.cpu_seconds is not None]
     minutes = sum(each.cpu_minutes for each in cuts)
     if not minutes or figures.shortfall(job, minutes, max(each.nodes for each in cuts), sum(cpu)):
@@ -171,5 +179,5 @@ def published(hour: Hour, record: str, measured: Cut | None) -> JobHour:
         cores=measured.cores,
         peak_memory_bytes=measured.peak_memory_bytes,
         node_peak_memory_bytes=measured.node_peak_memory_bytes,
-        gpus=measured.gpus,
+        gpus=measured.devices.busy_gpus if measured.devices and measured.devices.measured else measured.gpus,
     )

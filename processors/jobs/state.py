@@ -3,7 +3,6 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import starmap
 
 import msgspec
 from msgspec import Struct, structs
@@ -11,7 +10,7 @@ from msgspec import Struct, structs
 from batchscope.processors.jobs.hours import Hour
 from batchscope.processors.jobs.merging import Entry
 from batchscope.schemas.job import HOUR, scheduler_of
-from batchscope.schemas.job_facts import NodeMinute, QueueEnd
+from batchscope.schemas.job_facts import DeviceMinute, NodeMinute, QueueEnd
 from batchscope.schemas.statistics import MINUTE
 
 # How many earlier runs of an id are loaded with a run: enough to derive its neighbour anew, and one before that.
@@ -31,7 +30,7 @@ _TABLES = (
     "CREATE INDEX IF NOT EXISTS ledger_hours_due ON ledger_hours (due_at) WHERE due_at IS NOT NULL",
     """CREATE TABLE IF NOT EXISTS ledger_minutes (
         hour_id INTEGER, minute INTEGER, instance TEXT, step TEXT, samples INTEGER,
-        cpu_seconds REAL, cores REAL, memory_bytes REAL, gpu_percent REAL,
+        cpu_seconds REAL, cores REAL, memory_bytes REAL, gpu_percent REAL, device BLOB,
         PRIMARY KEY (hour_id, minute, instance, step)) WITHOUT ROWID""",
     # The last whole listing of each queue, and the unchanged jobs of the listings that have yet to end.
     "CREATE TABLE IF NOT EXISTS ledger_queues (cluster TEXT, scheduler TEXT, end BLOB, UNIQUE (cluster, scheduler))",
@@ -42,6 +41,7 @@ _TABLES = (
 _OF_JOB = "cluster = ?1 AND job = ?2"
 
 pack = msgspec.msgpack.Encoder().encode
+_unpack_device = msgspec.msgpack.Decoder(DeviceMinute).decode
 _unpack_entry = msgspec.msgpack.Decoder(Entry).decode
 _unpack_hour = msgspec.msgpack.Decoder(Hour).decode
 
@@ -119,11 +119,14 @@ class State:
         find = f"SELECT id FROM ledger_hours WHERE {_OF_JOB} AND hour = ?3"
         ids = {place: self._execute(find, (cluster, *place)).fetchone()[0] for place in places}
         self._execute_many(
-            """INSERT INTO ledger_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            """INSERT INTO ledger_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             samples = excluded.samples, cpu_seconds = excluded.cpu_seconds, cores = excluded.cores,
-            memory_bytes = excluded.memory_bytes, gpu_percent = excluded.gpu_percent
+            memory_bytes = excluded.memory_bytes, gpu_percent = excluded.gpu_percent, device = excluded.device
             WHERE excluded.samples > samples""",
-            [(ids[each.job, each.minute // HOUR * HOUR], *structs.astuple(each)[1:]) for each in minutes],
+            [
+                (ids[m.job, m.minute // HOUR * HOUR], *structs.astuple(m)[1:-1], m.device and pack(m.device))
+                for m in minutes
+            ],
         )
         # The minute beside an hour tells which of its steps ran together.
         beside = {(m.job, (m.minute + step) // HOUR * HOUR) for m in minutes for step in (-MINUTE, MINUTE)} - places
@@ -133,13 +136,13 @@ class State:
     def minutes(self, hour: Hour) -> list[NodeMinute]:
         """Those of the hour, and of the minute on each side."""
         found = self._execute(
-            f"""SELECT job, minute, instance, step, samples, cpu_seconds, cores, memory_bytes, gpu_percent
+            f"""SELECT job, minute, instance, step, samples, cpu_seconds, cores, memory_bytes, gpu_percent, device
             FROM ledger_hours CROSS JOIN ledger_minutes ON hour_id = id
             WHERE {_OF_JOB} AND hour BETWEEN ?3 - {HOUR} AND ?3 + {HOUR}
             AND minute BETWEEN ?3 - {MINUTE} AND ?3 + {HOUR}""",
             (hour.cluster, hour.job, hour.hour),
         )
-        return list(starmap(NodeMinute, found))
+        return [NodeMinute(*row[:-1], device=row[-1] and _unpack_device(row[-1])) for row in found]  # type: ignore[misc]
 
     def hours(self, cluster: str, job: str, since: int) -> list[tuple[Hour, bool]]:
         """From the hour that has this time on, each with whether it has minutes that its cuts lack."""

@@ -24,6 +24,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue.slurm import TASK
 from batchscope.schemas.errors import UnknownFormat
+from batchscope.schemas.job_facts import DEVICE_MEASURED
 from batchscope.schemas.samples import SampleBatch, Series
 from batchscope.schemas.statistics import StatBatch, take
 from batchscope.schemas.stream import Folded, Record
@@ -55,6 +56,8 @@ class MinuteFold:
                 folded.results += packing.to_batches(rows, level)
             if family == TASK.name:
                 folded.results += job_minutes.facts(self._state, *touched[0])
+            elif family in DEVICE_MEASURED:
+                folded.results += job_minutes.device_facts(*touched[0])
             if self._logged:
                 folded.changes += packing.to_changes(cells, entities)
         return folded

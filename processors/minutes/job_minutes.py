@@ -6,6 +6,7 @@ All of a node's samples meet in one partition, so these are whole without a roll
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from batchscope.processors.minutes import cells
 from batchscope.processors.minutes import frame as frames
 from batchscope.processors.minutes.frame import CELL_PLANES, Entities, Frame
 from batchscope.processors.minutes.state import SPAN, MinuteState
-from batchscope.schemas.arrays import Integers
-from batchscope.schemas.job_facts import MEASURED, JobFacts, NodeMinute
+from batchscope.schemas.arrays import Floats, Integers
+from batchscope.schemas.job_facts import DEVICE_MEASURED, MEASURED, JobFacts, NodeMinute, device_minute
 
 
 def facts(state: MinuteState, tasks: Entities, touched: Frame) -> Iterator[JobFacts]:
@@ -33,8 +34,7 @@ def facts(state: MinuteState, tasks: Entities, touched: Frame) -> Iterator[JobFa
     planes = {"count": count, "sum": np.where(count > 0, values, 0.0)}
     summed = frames.merged(Frame(tuple(name for name, _ in present), *rows.keys, planes))
 
-    known = np.where(summed.planes["count"] > 0, summed.planes["sum"], None)  # type: ignore[call-overload]
-    columns = dict(zip(summed.metrics, known.tolist(), strict=True))
+    columns = dict(zip(summed.metrics, _known(summed.planes["count"], summed.planes["sum"]), strict=True))
     measured = zip(*(columns.get(name, [None] * len(summed)) for name, _ in MEASURED), strict=True)
     keys = zip(summed.entity.tolist(), summed.minute.tolist(), summed.revisions().tolist(), strict=True)
     by_cluster: defaultdict[str, list[NodeMinute]] = defaultdict(list)
@@ -44,6 +44,33 @@ def facts(state: MinuteState, tasks: Entities, touched: Frame) -> Iterator[JobFa
             by_cluster[cluster].append(NodeMinute(job, minute, instance, step, samples, *amounts))
     for cluster, minutes in by_cluster.items():
         yield from minute_batches(cluster, minutes)
+
+
+def device_facts(devices: Entities, rows: Frame) -> Iterator[JobFacts]:
+    """For these rows of a family of DEVICE_MEASURED."""
+    measured = DEVICE_MEASURED[devices.family]
+    lines = {name: rows.metrics.index(name) for name, _ in measured if name in rows.metrics}
+    count, absent = rows.planes["count"], [None] * len(rows)
+    columns = [
+        _known(count[lines[name]], rows.planes[plane][lines[name]]) if name in lines else absent
+        for name, plane in measured
+    ]
+    keys = zip(
+        rows.entity.tolist(), rows.minute.tolist(), count[list(lines.values())].sum(axis=0).tolist(), strict=True
+    )
+    by_cluster: defaultdict[str, list[NodeMinute]] = defaultdict(list)
+    for (entity, minute, samples), values in zip(keys, zip(*columns, strict=True), strict=True):
+        if samples:
+            cluster, *rest = devices.values[entity]
+            by_cluster[cluster].append(device_minute(rest, minute, samples, values))
+    for cluster, minutes in by_cluster.items():
+        yield from minute_batches(cluster, minutes)
+
+
+def _known(count: Integers, values: Floats) -> list[Any]:
+    """With None where there is no sample."""
+    known: list[Any] = np.where(count > 0, values, np.array(None)).tolist()
+    return known
 
 
 def _other_rows(state: MinuteState, tasks: Entities, touched: Frame) -> Frame:

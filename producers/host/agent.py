@@ -1,19 +1,15 @@
 """Samples the node and its jobs on a thread of its own, which a broker's outage does not hold up."""
 
-import functools
 import logging
 import math
 import os
-import socket
 import threading
 import time
 import zlib
 
-from batchscope.producers.host.backlog import Backlog, Row, to_batches
-from batchscope.producers.host.node import Node
-from batchscope.producers.host.usage import Jobs
+from batchscope.producers.host.backlog import Backlog, to_batches
+from batchscope.producers.host.sampler import Sampler
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.catalogue.host import AGENT_STEP, AGENT_TASK, PERCENTAGES
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.stream import Idle, Source
 
@@ -47,27 +43,6 @@ def _check(settings: Settings) -> None:
         raise WrongUsage(settings.host_proc, "it is not Linux's /proc", "Set host_proc to where that is mounted.")
     if not os.access(settings.host_sys, os.F_OK):
         raise WrongUsage(settings.host_sys, "it is missing", "Set host_sys to where the node's /sys is mounted.")
-
-
-class Sampler:
-    def __init__(self, settings: Settings) -> None:
-        self.instance = settings.host_instance or socket.gethostname().partition(".")[0]
-        self._settings = settings
-        warn_once = functools.cache(lambda text: log.warning("%s", text))
-        self._node = Node(settings, warn_once)
-        self._jobs = Jobs(settings, warn_once)
-
-    def rows(self, second: int) -> list[Row]:
-        place = {"cluster": self._settings.cluster, "instance": self.instance}
-        node = self._node.read()
-        whole = {f"host.{name}": value for name, value in node.items()}
-        shared = {f"job_host.{name}": value for name, value in node.items() if name in PERCENTAGES}
-        rows = [Row("host", {**place, "group": self._settings.host_group}, second, whole)]
-        for job, own in self._jobs.read().items():
-            rows.append(Row("job_host", {**place, "job": job}, second, shared))
-            if own:
-                rows.append(Row("task", {**place, "job": job, "step": AGENT_STEP, "task": AGENT_TASK}, second, own))
-        return rows
 
 
 class Schedule:

@@ -21,6 +21,8 @@ class Node:
         self._warn = warn
         self._read_at = time.monotonic()
         self._cpu, self._network, self._storage = _cpu_seconds(), self._interfaces(), self._drives()
+        # The CPU time of all processes, between the last two readings.
+        self.busy_seconds = 0.0
 
     def read(self) -> dict[str, float]:
         """Since the last call, by the metric's name without its family. What cannot be read is left out."""
@@ -35,6 +37,7 @@ class Node:
         }
         # The kernel's count of I/O wait can go backwards.
         idle, busy = (max(0.0, new - old) for new, old in zip(cpu, self._cpu, strict=True))
+        self.busy_seconds = busy
         if idle + busy:
             values["cpu_idle_percent"] = 100 * idle / (idle + busy)
             values["cpu_used_percent"] = 100 * busy / (idle + busy)

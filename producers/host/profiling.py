@@ -1,15 +1,13 @@
 """Whether Slurm's own profiles hold a job's tasks, so that the agent would count them a second time."""
 
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from batchscope.producers.host import slurm_conf
 from batchscope.producers.host.procfs import Identity, Process, Procfs
 from batchscope.producers.slurm.config import parser
 
-# Where packages, a build from source and a node without configuration files of its own keep slurm.conf.
-FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf", "/var/spool/slurmd/conf-cache")
 SRUN_STEP = re.compile(rb"slurmstepd: \[\d+\.\d")
 FIX = "Run the agent as root, or set host_slurm_usage to always or never."
 
@@ -17,12 +15,12 @@ FIX = "Run the agent as root, or set host_slurm_usage to always or never."
 class Profiling:
     """Of one job. In doubt, and from the first profiled step to the job's end, the answer is yes."""
 
-    def __init__(self, procfs: Procfs, stepd: Process, slurmd: Process | None, warn: Callable[[str], None]) -> None:
+    def __init__(self, procfs: Procfs, conf: slurm_conf.Place, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._procfs = procfs
         self._asked: set[Identity] = set()
         try:
-            self._plugin, self._profiled = _configured(procfs, stepd, _named_conf(procfs, slurmd))
+            self._plugin, self._profiled = _configured(*conf)
         except OSError:
             self._plugin, self._profiled = "", True
             warn(f"Slurm's configuration cannot be read and it may profile jobs, so their own use is left out. {FIX}")
@@ -58,24 +56,8 @@ class Profiling:
         return True
 
 
-def _named_conf(procfs: Procfs, slurmd: Process | None) -> str | None:
-    """slurmd is asked, because slurmstepd writes its title over its environment."""
-    if slurmd:
-        if flag := re.search(rb"\0-[a-zA-Z]*f\0?(/[^\0]+)", procfs.read(slurmd.pid, "cmdline") or b""):
-            return os.fsdecode(flag[1])
-        if named := (procfs.environment(slurmd.pid) or {}).get("SLURM_CONF"):
-            return named
-    return os.environ.get("SLURM_CONF")
-
-
-def _configured(procfs: Procfs, stepd: Process, named: str | None) -> tuple[str, bool]:
+def _configured(path: Path, root: Path) -> tuple[str, bool]:
     """The profile plugin, if there is one, and whether it profiles tasks unasked."""
-    # Through slurmstepd's root, an agent in a container sees the node's files.
-    root = Path(procfs.root, str(stepd.pid), "root")
-    if not _readable(root):
-        root = Path("/")
-    paths = [root / path.lstrip("/") for path in ([named] if named else [f"{at}/slurm.conf" for at in FOLDERS])]
-    path = next(filter(_readable, paths), paths[0])
     conf = parser.read(path, root=root)
     plugin = _value(conf, "acctgatherprofiletype").rpartition("/")[2]
     if plugin in ("none", ""):
@@ -84,17 +66,9 @@ def _configured(procfs: Procfs, stepd: Process, named: str | None) -> tuple[str,
     return plugin, _has_tasks(_value(gather, f"profile{plugin}default"))
 
 
-def _readable(path: Path) -> bool:
-    try:
-        path.stat()
-    except OSError:
-        return False
-    return True
-
-
 def _value(file: parser.ConfFile, key: str) -> str:
     """The key's last value, in lower case. Raises OSError if a part that could hold it is unread."""
-    if file.findings or not _readable(file.path):
+    if file.findings or not slurm_conf.is_readable(file.path):
         raise OSError(f"{file.path} cannot be read in full")
     # Most of a large slurm.conf is nodes and partitions.
     lines = (line for line in file.lines if key in line.text.lower())

@@ -77,6 +77,10 @@ class Tree:
         self._members: dict[Identity, Member] = {}
         self._reaped_cpu, self._read, self._written = Inherited(), Inherited(), Inherited()
 
+    @property
+    def pids(self) -> list[int]:
+        return [pid for pid, _ in self._members]
+
     def advance(self, scan: Scan, tasks: Sequence[Process]) -> Used | None:
         """Since the last call, or since the job began. None while it has no process."""
         before = self._members

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from batchscope.producers.host import cgroups
-from batchscope.producers.host.jobs import DAEMON_OF, STEPD, Finder, Job
+from batchscope.producers.host import cgroups, slurm_conf
+from batchscope.producers.host.jobs import Finder, Job
 from batchscope.producers.host.procfs import Process, Procfs
 from batchscope.producers.host.profiling import Profiling
 from batchscope.producers.host.tree import Scan, Tree
@@ -21,14 +22,14 @@ class Meter:
         self._layout = cgroups.SLURM if job.slurm else cgroups.CONDOR
         self._sysfs = settings.host_sys
         self._procfs = procfs
-        self._tree = Tree(procfs)
+        self.tree = Tree(procfs)
         self._read_at = started
         # The cgroups' CPU counters and their total, at the last reading.
         self._cpu: tuple[frozenset[cgroups.Counter | None], float | None] | None = None
 
     def read(self, scan: Scan, supervisors: Sequence[Process]) -> dict[str, float]:
         tasks = [scan.tasks(supervisor) for supervisor in supervisors]
-        used = self._tree.advance(scan, [task for step in tasks for task in step])
+        used = self.tree.advance(scan, [task for step in tasks for task in step])
         if used is None:
             return {}
         elapsed, self._read_at = scan.uptime - self._read_at, scan.uptime
@@ -58,6 +59,15 @@ class Meter:
         return total - last[1] if last[0] == counters and last[1] is not None and total >= last[1] else None
 
 
+class Used(NamedTuple):
+    supervisors: Sequence[Process]
+    # Since the last reading. Empty if it was not measured.
+    values: dict[str, float]
+    # Whether the values are the agent's to publish, and not Slurm's.
+    is_ours: bool
+    pids: Sequence[int]
+
+
 class Jobs:
     def __init__(self, settings: Settings, warn: Callable[[str], None]) -> None:
         self._settings = settings
@@ -67,18 +77,22 @@ class Jobs:
         self._meters: dict[Job, Meter] = {}
         self._profiling: dict[Job, Profiling] = {}
         self._began = self._procfs.uptime()
-        self.read()
 
-    def read(self) -> dict[str, dict[str, float]]:
-        """By the id of each running job, its use since the last call. That is empty where it is not ours to say."""
+    def read(self, *, measure_all: bool = False) -> tuple[Scan, dict[Job, Used]]:
+        """Each running job. The first call only sets the meters. GPUs and energy need all jobs measured."""
         scan = Scan(self._procfs)
         running = self._finder.jobs(scan.processes, scan.uptime)
         self._meters = {job: meter for job, meter in self._meters.items() if job in running}
         self._profiling = {job: known for job, known in self._profiling.items() if job in running}
-        return {
-            job.id: self._measure(job, scan, supervisors) if self._wanted(job, scan, supervisors) else {}
-            for job, supervisors in running.items()
-        }
+        found = {}
+        for job, supervisors in running.items():
+            is_ours = self._wanted(job, scan, supervisors)
+            is_measured = is_ours or (measure_all and job.measurable)
+            values = self._measure(job, scan, supervisors) if is_measured else {}
+            if is_ours and values and "task.read_bytes" not in values and os.geteuid():
+                self._warn("The I/O of other users' jobs is left out: it cannot be read. Run the agent as root.")
+            found[job] = Used(supervisors, values, is_ours, self._meters[job].tree.pids if is_measured else ())
+        return scan, found
 
     def _wanted(self, job: Job, scan: Scan, supervisors: Sequence[Process]) -> bool:
         if not job.slurm:
@@ -86,8 +100,8 @@ class Jobs:
         if self._settings.host_slurm_usage != "auto":
             return self._settings.host_slurm_usage == "always"
         if job not in self._profiling:
-            slurmd = next((process for process in scan.processes.values() if process.name == DAEMON_OF[STEPD]), None)
-            self._profiling[job] = Profiling(self._procfs, supervisors[0], slurmd, self._warn)
+            conf = slurm_conf.find(self._procfs, supervisors[0], scan)
+            self._profiling[job] = Profiling(self._procfs, conf, self._warn)
         return not self._profiling[job].covers({stepd: scan.tasks(stepd) for stepd in supervisors})
 
     def _measure(self, job: Job, scan: Scan, supervisors: Sequence[Process]) -> dict[str, float]:
@@ -98,7 +112,4 @@ class Jobs:
                 # What it used until now may have been reported before a restart, and belongs to other minutes.
                 self._meters[job].read(scan, supervisors)
                 return {}
-        values = self._meters[job].read(scan, supervisors)
-        if values and "task.read_bytes" not in values and os.geteuid():
-            self._warn("The I/O of other users' jobs is left out: it cannot be read. Run the agent as root.")
-        return values
+        return self._meters[job].read(scan, supervisors)

@@ -25,6 +25,10 @@ _FIELDS: dict[str, FieldType] = {
     **dict.fromkeys(("peak_memory_low_bytes", "peak_memory_high_bytes"), "double"),
     **dict.fromkeys(("time_limit_seconds", "time_limit_used", "eligible_wait_seconds"), "double"),
     **dict.fromkeys(("gpu_seconds", "gpu_efficiency", "wasted_gpu_hours"), "double"),
+    "gpu_model": "keyword",
+    "is_exclusive": "boolean",
+    **dict.fromkeys(("peak_gpu_memory_bytes", "energy_joules", "node_energy_joules", "gpu_energy_joules"), "double"),
+    **dict.fromkeys(("cpu_energy_joules", "idle_energy_joules"), "double"),
     # The rest are for searching, and are not part of the record.
     # Orders records that are otherwise equal, by their job's id as a number.
     "sort_id": "keyword",
@@ -44,6 +48,8 @@ _FIELDS: dict[str, FieldType] = {
     "memory_gb_hours": "double",
     # The hours whose waste is known.
     **dict.fromkeys(("measured_core_hours", "measured_gpu_hours"), "double"),
+    # The core-hours whose energy is known, and the part of that energy which is an estimate.
+    **dict.fromkeys(("metered_core_hours", "estimated_energy_joules"), "double"),
     # For a record with which a job ended: how many did, how many failed, and how many had waited how long to start.
     **dict.fromkeys(("jobs", "failed_jobs", "started_jobs"), "long"),
     "wait_seconds": "double",
@@ -56,6 +62,7 @@ USAGE = Spread(
     amounts=(
         *("core_hours", "gpu_hours", "memory_gb_hours", "badput_core_hours", "wasted_core_hours", "wasted_gpu_hours"),
         *("measured_core_hours", "measured_gpu_hours"),
+        *("energy_joules", "estimated_energy_joules", "idle_energy_joules", "metered_core_hours"),
     ),
     at_end=("jobs", "failed_jobs", "started_jobs", "wait_seconds", "incomplete_runs"),
     keys=("user", "account", "group", "partition", "qos", "cluster", "scheduler", "status"),

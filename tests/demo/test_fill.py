@@ -94,6 +94,8 @@ def test_every_kind_of_advice_shows_on_the_job_that_was_made_for_it(store):
         "index-genome": {"memory_exhausted"},
         "mesh-solver": {"unbalanced_tasks"},
         "tune-embeddings": {"idle_gpu"},
+        "train-on-four": {"idle_gpu"},
+        "embed-queries": {"smaller_gpu"},
         "climate-ensemble": {"lost_runs"},
         "fit-spectra": {"lost_runs"},
         "lattice-tuned": set(),

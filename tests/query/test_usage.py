@@ -5,6 +5,7 @@ import pytest
 from batchscope.query.jobs.selection import Selection
 from batchscope.query.usage import UsageQuestion, usage
 from batchscope.query.viewer import ADMIN, Viewer
+from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import WrongUsage
 from tests.support.jobs import GIB, condor_job, slurm_job
 from tests.support.stores import sqlite_store
@@ -20,7 +21,7 @@ NOW = at("2026-12-01T12:00")
 
 
 def ask(store, viewer=ADMIN, now=NOW, **question):
-    return usage(store, viewer, UsageQuestion(**question), now)
+    return usage(store, viewer, UsageQuestion(**question), now, Settings(co2_grams_per_kwh=400))
 
 
 def figures(store, *names, **question):

@@ -50,10 +50,11 @@ class FakeNode:
     def start_agent(self, **settings):
         paths = {"host_proc": self.folder / "proc", "host_sys": self.folder / "sys"}
         self._jobs = Jobs(Settings(**paths, **settings), self.warnings.append)
+        self._jobs.read()
         return self
 
     def sample(self):
         """Ten seconds later."""
         self.uptime += 10
         self.write("proc/uptime", f"{self.uptime}.00 0\n")
-        return self._jobs.read()
+        return {job.id: used.values for job, used in self._jobs.read()[1].items()}

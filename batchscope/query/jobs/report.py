@@ -10,11 +10,12 @@ from msgspec import Struct
 from batchscope.processors.jobs.figures import shortfall
 from batchscope.query import access
 from batchscope.query.gpu import workloads
-from batchscope.query.jobs import advice, reasons, sizing
+from batchscope.query.jobs import advice, devices, reasons, sizing
 from batchscope.query.jobs import runs as job_runs
 from batchscope.query.jobs import samples as job_samples
 from batchscope.query.jobs.advice import SHORTEST_SECONDS, Advice, Evidence, memory
 from batchscope.query.jobs.advice.gpu import profile_covers
+from batchscope.query.jobs.devices import GpuUse
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
 from batchscope.query.jobs.samples import GpuProfile, Kernels, Minutes, Samples, Task, Window
 from batchscope.query.jobs.sizing import Sizing, members
@@ -28,6 +29,8 @@ from batchscope.schemas.statistics import MINUTE
 
 __all__ = ["Report", "SeveralJobs", "Track", "UnknownJob", "report"]
 
+MOST_GPU_TRACKS = 16
+ENERGY_LEAVES_OUT = "The agent's figure for energy leaves out fans, disks, the network, power supplies and cooling."
 _MEASURED = {"cpu_seconds": "CPU time", "peak_memory_bytes": "peak memory", "gpu_seconds": "GPU use"}
 _LAGS = "HTCondor updates a running job's CPU time only now and then, so its CPU use is not known without samples."
 _LOSES = "Slurm may have lost some of its CPU time, as it does when a step is killed, so it is not judged by that."
@@ -69,6 +72,10 @@ class Report(Struct, kw_only=True):
     parts: list[Job] = []
     # If the id is that of a whole array, cluster or DAG.
     sizing: Sizing | None = None
+    # Each of the run's GPUs, from the host agent.
+    gpus: list[GpuUse] = []
+    # Of the run's energy, where the site has set its grid's intensity.
+    co2_grams: float | None = None
 
 
 def report(
@@ -78,6 +85,7 @@ def report(
     cluster: str | None = None,
     run: int | None = None,
     submitted: float | None = None,
+    grams_per_kwh: float | None = None,
 ) -> Report:
     """Of the last job with this id and its latest run, unless others are named.
 
@@ -98,7 +106,11 @@ def report(
     versions = [version for version in all_versions if access.sees_team(viewer, version.team)]
     kernels = job_samples.kernel_time(store, versions, window)
 
+    gpus = devices.of(store, shown, window) if sees_more else devices.Devices([], {}, [])
+
     tracks = list(_own_tracks(shown, samples, kernels))
+    drawn = {use.title for use in sorted(gpus.uses, key=lambda use: use.busy or 0)[:MOST_GPU_TRACKS]}
+    tracks += [Track("gpu_device", title, "percent", own) for title, own in gpus.minutes.items() if title in drawn]
     if sees_more and not samples.cores and (node_cpu := job_samples.node_cpu(store, shown.cluster, shown.job, window)):
         tracks.append(Track("node_cpu", "Node CPU", "percent", node_cpu, whole_nodes=True))
     sampled = [minute for track in tracks for minute in track.minutes]
@@ -114,7 +126,7 @@ def report(
     node_count = shown.node_count or (1 if shown.scheduler == "htcondor" else len(nodes) or None)
     is_withheld = len(versions) < len(all_versions)
     whole_kernels = None if is_withheld else kernels
-    evidence = Evidence(shown, found.job, runs, node_count, None if gap else samples, whole_kernels)
+    evidence = Evidence(shown, found.job, runs, node_count, None if gap else samples, whole_kernels, gpus.uses)
     advised = advice.advise(evidence)
     notes = [*_record_notes(found, shown), *([gap] if gap and _has_run(shown) else [])]
     if memory.may_be_cache(shown) and not any(each.kind == "memory_exhausted" for each in advised):
@@ -126,7 +138,9 @@ def report(
     if is_withheld:
         notes.append("A GPU profile of it belongs to a team that you are not in, and is left out.")
     else:
-        notes += _gpu_notes(shown, samples, kernels, versions)
+        notes += _gpu_notes(shown, samples, kernels, versions, is_measured=bool(gpus.uses or gpus.doubts))
+    notes += _device_notes(shown, gpus)
+    joules = shown.energy_joules
     return Report(
         job=found.job,
         has_record=found.has_record,
@@ -143,6 +157,8 @@ def report(
         why=reasons.why(found.job if found.job.pending_reason and run is None else shown),
         parts=job_runs.parts(store, viewer, shown),
         sizing=whole and sizing.of(whole),
+        gpus=gpus.uses,
+        co2_grams=None if joules is None or grams_per_kwh is None else joules / 3.6e6 * grams_per_kwh,
     )
 
 
@@ -243,8 +259,7 @@ def _record_notes(found: job_runs.Found, run: Job) -> Iterator[str]:
         yield "It only mirrors the job that the job router made of it, so it holds nothing and is in no total."
     elif run.scheduler == "htcondor" and run.cores is None:
         yield "It runs on the access point and holds no slot, so it has no core-hours."
-    if run.from_samples:
-        names = " and ".join(_MEASURED[name] for name in run.from_samples)
+    if names := " and ".join(_MEASURED[name] for name in run.from_samples if name in _MEASURED):
         yield f"The figures for {names} are from the samples, which miss what happens after the last one."
     if run.status == "running":
         over = ", over all its runs" if run.first_started_at else ""
@@ -259,10 +274,26 @@ def _record_notes(found: job_runs.Found, run: Job) -> Iterator[str]:
         yield f"It ran for under {SHORTEST_SECONDS // MINUTE} minutes, which is too short to judge its request by."
 
 
-def _gpu_notes(run: Job, samples: Samples, kernels: Kernels, versions: Sequence[workloads.Version]) -> Iterator[str]:
+def _device_notes(run: Job, gpus: devices.Devices) -> Iterator[str]:
+    if run.gpu_efficiency is None or not gpus.uses:
+        yield from (f"Its GPU use is not known. {doubt}" for doubt in gpus.doubts)
+    if run.gpus and gpus.uses and run.gpu_efficiency is None and not gpus.doubts:
+        found = f"The agent found {len(gpus.uses)} GPUs for it, and it was given {run.gpus:g}"
+        cause = found if len(gpus.uses) != run.gpus else "The samples of its GPUs cover too little of the run"
+        yield f"{cause}, so no figure rests on them."
+    if len(gpus.minutes) > MOST_GPU_TRACKS:
+        yield f"The timeline has the {MOST_GPU_TRACKS} idlest of its GPUs."
+    if run.energy_joules is not None:
+        of_slurm = "Its energy is Slurm's count for its whole nodes. That leaves out cooling, and perhaps the GPUs."
+        yield of_slurm if run.energy_joules == run.node_energy_joules else ENERGY_LEAVES_OUT
+
+
+def _gpu_notes(
+    run: Job, samples: Samples, kernels: Kernels, versions: Sequence[workloads.Version], *, is_measured: bool
+) -> Iterator[str]:
     if not versions:
-        if run.gpus and _has_run(run) and not samples.gpu_percent and run.gpu_efficiency is None:
-            yield "Nothing measured its GPU use. For its kernels, import a ROCm profile with --job."
+        if run.gpus and _has_run(run) and not (is_measured or samples.gpu_percent) and run.gpu_efficiency is None:
+            yield "Nothing measured its GPU use. The host agent does, and a ROCm profile with --job gives its kernels."
         return
     if not kernels.seconds:
         yield "The GPU profile's times lie outside the run, so its kernels are not on the timeline."

@@ -15,6 +15,7 @@ CSV_COLUMNS = (
     *("partition", "qos", "pending_reason", "eligible_wait_seconds", "time_limit_seconds", "time_limit_used"),
     *("failed_step", "cores", "gpus", "memory_bytes", "gpu_hours", "gpu_efficiency", "wasted_gpu_hours", "nodes"),
     *("slot", "hold_reason", "array_job", "dag", "dag_node", "queue_wait_seconds", "exit_code"),
+    *("gpu_model", "peak_gpu_memory_bytes", "energy_joules", "idle_energy_joules"),
 )
 _LISTS = [field.name for field in structs.fields(Job) if field.default == ()]
 _TIMES = [name for name in Job.__struct_fields__ if name.endswith("_at")]

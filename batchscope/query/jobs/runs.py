@@ -16,7 +16,7 @@ from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.job import Job, has_same_owner, is_same_job, scheduler_of
 from batchscope.schemas.statistics import MINUTE
 
-_SAMPLED_FAMILIES = ("task", "job_host", "gpu")
+_SAMPLED_FAMILIES = ("task", "job_host", "job_gpu", "gpu")
 
 
 class UnknownJob(BatchscopeError):

@@ -83,6 +83,9 @@ def facts(report: Report) -> dict[str, str]:
         **{name: f"{moment(at)} UTC" for name, at in moments.items() if at},
         "Waited": _waited(run),
         "Ran for": ran_for(run),
+        "GPU model": run.gpu_model,
+        "Energy": _energy(run),
+        "CO2": None if report.co2_grams is None else units.human(report.co2_grams, "grams"),
         "Time limit": _time_limit(run),
         "Held": job.hold_reason if job.status in ("held", "removed") else None,
         "Removed": job.remove_reason,
@@ -124,6 +127,43 @@ def _waited(run: Job) -> str | None:
     return length(whole) + ("" if eligible in (None, whole) else f", of which {length(eligible or 0)} while eligible")
 
 
+def _energy(run: Job) -> str | None:
+    if run.energy_joules is None:
+        return None
+    parts = {
+        "measured on its GPUs": run.gpu_energy_joules,
+        "of that while they idled": run.idle_energy_joules,
+        "estimated for its share of the processors and memory": run.estimated_energy_joules,
+    }
+    said = ", ".join(f"{kwh(joules)} {words}" for words, joules in parts.items() if joules is not None)
+    return f"{kwh(run.energy_joules)}: {said}" if said else f"{kwh(run.energy_joules)}, measured by Slurm"
+
+
+def kwh(joules: float) -> str:
+    return f"{units.human(joules / 3.6e6)} kWh" if joules >= 3600 else units.human(joules, "joules")
+
+
+def gpu_rows(report: Report) -> list[dict[str, str | None]]:
+    def percent(share: float | None) -> str | None:
+        return None if share is None else f"{share:.0%}"
+
+    has_activity = any(use.sm_active is not None for use in report.gpus)
+    return [
+        {
+            "GPU": use.title,
+            "node": use.instance,
+            "device": use.gpu[:12],
+            "busy": percent(use.busy),
+            **({"SMs active": percent(use.sm_active)} if has_activity else {}),
+            "peak memory": " of ".join(
+                units.human(size, "bytes") for size in (use.peak_memory_bytes, use.memory_bytes) if size is not None
+            ),
+            "energy": None if use.energy_joules is None else kwh(use.energy_joules),
+        }
+        for use in report.gpus
+    ]
+
+
 def _time_limit(run: Job) -> str | None:
     if run.time_limit_seconds is None:
         return None
@@ -153,6 +193,8 @@ def uses(run: Job) -> list[Use]:
     if (share := run.gpu_efficiency) is not None and run.gpus:
         words = f"{share * run.gpus:.1f} of {_counted(run.gpus, 'GPU')} busy on average"
         found.append(Use("GPU", share, words, "warn" if share < LOW_USE else "good"))
+    if run.peak_gpu_memory_bytes is not None:
+        found.append(Use("GPU memory", None, f"{units.human(run.peak_gpu_memory_bytes, 'bytes')} at its peak"))
     for name, wasted, held, unit in (
         ("Wasted", run.wasted_core_hours, run.core_hours, "core-hours"),
         ("GPU wasted", run.wasted_gpu_hours, run.gpu_hours, "GPU-hours"),

@@ -20,5 +20,7 @@ class HostSettings:
     host_sample_seconds: Literal[1, 2, 5, 10, 15, 20, 30, 60] = 10
     # Whether to report what a Slurm job itself uses, which Slurm's profiles may report too.
     host_slurm_usage: Literal["auto", "always", "never"] = "auto"
+    # While the agent has NVIDIA's driver open, that cannot be unloaded.
+    host_gpus: bool = True
     host_proc: Path = Path("/proc")
     host_sys: Path = Path("/sys")

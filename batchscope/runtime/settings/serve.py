@@ -45,6 +45,8 @@ class ServeSettings:
     server_key: str | None = field(default=None, repr=False)
     # Of the periods of `usage`.
     timezone: Text | None = None
+    # Of the site's electricity.
+    co2_grams_per_kwh: Annotated[float, Meta(ge=0, le=5000)] | None = None
 
     @property
     def serves_port(self) -> bool:

@@ -87,6 +87,7 @@ def list_jobs(
 def get_job_report(
     viewer: CurrentViewer,
     store: CurrentStore,
+    settings: CurrentSettings,
     job: str,
     cluster: Annotated[str | None, Query(description="Needed if several clusters have this id.")] = None,
     run: Annotated[int | None, Query(ge=0, description="From 0. By default the latest.")] = None,
@@ -95,9 +96,8 @@ def get_job_report(
     ] = None,
 ) -> Response:
     """The scheduler's record, the timeline, the tasks, the GPU profiles and the advice."""
-    return replies.as_json(
-        job_report.report(store, viewer, job, cluster, run, paging.read_time("submitted", submitted))
-    )
+    at = paging.read_time("submitted", submitted)
+    return replies.as_json(job_report.report(store, viewer, job, cluster, run, at, settings.co2_grams_per_kwh))
 
 
 @router.get("/jobs/{job}/size")

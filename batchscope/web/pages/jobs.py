@@ -1,6 +1,7 @@
 """The search for jobs, and a job's report."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request
@@ -15,7 +16,7 @@ from batchscope.query.jobs.report import Report, SeveralJobs, Track, UnknownJob
 from batchscope.query.jobs.sizing import views as sizing_views
 from batchscope.schemas.job import SCHEDULERS
 from batchscope.schemas.statistics import MINUTE
-from batchscope.web.context import CurrentStore, CurrentViewer
+from batchscope.web.context import CurrentSettings, CurrentStore, CurrentViewer
 from batchscope.web.pages import charts
 from batchscope.web.pages.render import page
 
@@ -28,12 +29,14 @@ _STATUSES = (
     *("cancelled", "removed", "requeued", "preempted", "node_fail", "unknown"),
 )
 _SPANS = {"": "Any time", "1h": "Last hour", "1d": "Last day", "7d": "Last week", "30d": "Last 30 days"}
+_GPU_COLOURS = ("#7b5ea7", "#e69f00", "#009e73", "#56b4e9", "#d55e00", "#0072b2", "#cc79a7", "#8c6d31")
 # Each lane of the timeline, with its tracks and their colours.
 _LANES = {
     "CPU": {"cpu": "#0072b2"},
     "Memory": {"memory": "#009e73"},
     "I/O": {"read": "#56b4e9", "write": "#e69f00"},
     "GPU": {"gpu": "#7b5ea7", "gpu_kernels": "#cc79a7"},
+    "Each GPU": {"gpu_device": ""},
     "CPU of the whole nodes": {"node_cpu": "#8c6d31"},
     "Power of the whole nodes": {"node_power": "#8c6d31"},
 }
@@ -108,6 +111,7 @@ def report(
     request: Request,
     viewer: CurrentViewer,
     store: CurrentStore,
+    settings: CurrentSettings,
     job: str,
     cluster: str = "",
     run: int | None = None,
@@ -115,7 +119,7 @@ def report(
 ) -> HTMLResponse:
     at = times.parse_time("submitted", submitted) if submitted else None
     try:
-        made = job_report.report(store, viewer, job, cluster, run, at)
+        made = job_report.report(store, viewer, job, cluster, run, at, settings.co2_grams_per_kwh)
     except SeveralJobs as several:
         return page(request, "job_matches.html", views=job_views, typed=job, matches=several.matches)
     except UnknownJob as unknown:
@@ -155,7 +159,7 @@ def _timeline(made: Report) -> charts.Chart | None:
 
 def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: int) -> dict[str, Any]:
     lines = {track.title: job_views.binned(track, span[0], period) for track in tracks}
-    colours = {track.title: _LANES[title][track.name] for track in tracks}
+    colours = _colours(title, tracks)
     references = {"requested": tracks[0].requested} if tracks[0].requested else None
     figure = charts.over_time(title, lines, tracks[0].unit, span, period, references=references, colours=colours).figure
     for trace in figure["data"][len(tracks) :]:
@@ -164,9 +168,13 @@ def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: in
 
 
 def _lane_title(title: str, tracks: Sequence[Track]) -> str:
-    keys = [f'<span style="color:{_LANES[title][track.name]}">━</span> {track.title}' for track in tracks]
-    keys = keys if len(_LANES[title]) > 1 else []
+    keys = [f'<span style="color:{colour}">━</span> {name}' for name, colour in _colours(title, tracks).items()]
+    keys = keys if len(_LANES[title]) > 1 or 1 < len(tracks) <= len(_GPU_COLOURS) else []
     if requested := tracks[0].requested:
         amount = units.human(requested, tracks[0].unit)
         keys.append(f'<span style="color:{charts.REFERENCE_COLOUR}">- - {amount} requested</span>')
     return "   ".join([f"<b>{title}</b>", *keys])
+
+
+def _colours(title: str, tracks: Sequence[Track]) -> dict[str, str]:
+    return {t.title: _LANES[title][t.name] or colour for t, colour in zip(tracks, cycle(_GPU_COLOURS), strict=False)}

@@ -111,6 +111,8 @@ hostAgent:
   enabled: false
   # Runs as root, to see other users' jobs.
   readAllUsers: false
+  # Has NVIDIA's container runtime give the agent every GPU to read, without taking any from the scheduler.
+  nvidia: {enabled: false, runtimeClassName: nvidia}
   # A folder of the node on each disk.
   systemDisk: /etc
   dataDisk: ""

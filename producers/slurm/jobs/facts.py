@@ -140,6 +140,21 @@ def tres(value: str | None) -> dict[str, str]:
     return dict(item.split("=", 1) for item in (value or "").split(",") if "=" in item)
 
 
+def joules(value: str | None) -> float | None:
+    """Slurm gives 0 where nothing measures energy, and a number near 2^32 or 2^64 for a failed reading."""
+    is_known = value and value.isdecimal() and len(value) < 16 and abs(int(value) - NO_VALUE) > 1
+    return (float(value or 0) or None) if is_known else None
+
+
+def is_exclusive(oversubscribe: str | None) -> bool | None:
+    return None if oversubscribe is None else oversubscribe.upper() in ("NO", "NONE", "EXCLUSIVE")
+
+
+def has_slices(allocated: dict[str, str]) -> bool:
+    """Whether its GPUs are MIG slices, whose types are like 1g.10gb."""
+    return any(re.search(r"^gres/gpu:.*\dg\.\d", name) for name in allocated)
+
+
 def allocate(job: SlurmJob, requested: dict[str, str], allocated: dict[str, str], *, no_memory_limit: bool) -> None:
     """Slurm fills in the nodes' whole memory for a request of 0, so the caller must tell that case."""
     resources = requested | allocated
@@ -152,6 +167,7 @@ def allocate(job: SlurmJob, requested: dict[str, str], allocated: dict[str, str]
         job.node_count = int(size(allocated["node"], 1))
     by_model = [float(count) for name, count in resources.items() if name.startswith("gres/gpu:")]
     job.gpus = float(resources.get("gres/gpu", sum(by_model))) or None
+    job.node_energy_joules = job.node_energy_joules or joules(allocated.get("energy"))
     if no_memory_limit:
         job.memory_bytes = 0.0
     elif "mem" in resources:

@@ -147,6 +147,8 @@ def _queued(entry: dict[str, Any]) -> Run:
     job.cpus = facts.size(cpus, 1) if (cpus := _text(entry, "cpus")) else None
     job.node_count, job.pending_reason = _number(entry, "node_count"), _text(entry, "state_reason")
     job.time_limit_seconds, job.task_count = facts.limit(_number(entry, "time_limit")), _number(entry, "tasks") or None
+    # By release, a word, a list of them, or null.
+    job.is_exclusive = any(map(facts.is_exclusive, _words(entry.get("shared") or ""))) or None
     no_limit = not any(_at(entry, f"memory_per_{unit}") for unit in ("node", "cpu", "tres"))
     requested, allocated = (facts.tres(_text(entry, f"tres_{which}_str")) for which in ("req", "alloc"))
     facts.allocate(job, requested, allocated, no_memory_limit=no_limit)
@@ -188,6 +190,9 @@ def _step(entry: dict[str, Any]) -> Step:
     name = _text(entry, "step", "id", "step_id") or _text(entry, "step", "id") or "?"
     # A step's usage is filed under "requested", and its CPU time is in milliseconds.
     usage = {item["type"]: item.get("count") for item in _at(entry, "tres", "requested", "total") or []}
+    peaks = [
+        item.get("count") for item in _at(entry, "tres", "requested", "total") or [] if item.get("name") == "gpuutil"
+    ]
     memory = max(float(usage.get("mem") or 0), 0.0)
     start, end = _moments(entry.get("time"), "start", "end")
     return Step(
@@ -200,6 +205,7 @@ def _step(entry: dict[str, Any]) -> Step:
         None if usage.get("cpu") is None else usage["cpu"] / 1000,
         memory,
         memory,
+        peaks == [0] and not facts.has_slices(_tres(_at(entry, "tres", "allocated"))) if peaks else None,
     )
 
 

@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 _SQUEUE_FIELDS = (
     "JobID,ArrayJobID,ArrayTaskID,HetJobID,HetJobOffset,UserName,GroupName,Account,Partition,QOS,State,Reason,"
     "SubmitTime,EligibleTime,StartTime,EndTime,TimeLimit,NodeList,NumNodes,NumCPUs,NumTasks,MinMemory,mem-per-tres,"
-    "tres-alloc,RestartCnt,exit_code,Name"
+    "tres-alloc,OverSubscribe,RestartCnt,exit_code,Name"
 )
 _SACCT_FIELDS = (
     "JobIDRaw,JobID,User,Group,Account,Partition,QOS,State,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NodeList,"
-    "NNodes,ReqTRES,AllocTRES,ReqMem,ExitCode,TotalCPU,TRESUsageInTot,JobName"
+    "NNodes,ReqTRES,AllocTRES,ReqMem,ExitCode,TotalCPU,TRESUsageInTot,ConsumedEnergyRaw,JobName"
 )
 _ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
 

@@ -30,6 +30,8 @@ class Step(Struct, array_like=True, gc=False):
     # The sum of the tasks' peaks, and the least that they can have held at once. Without NTasks the sum is 0.
     memory_bytes: float
     least_memory_bytes: float
+    # Whether its gres/gpuutil, which is a peak, is 0. None if it has none, or has slices, which Slurm does not measure.
+    gpus_were_idle: bool | None = None
 
     def __post_init__(self) -> None:
         if self.sampled_cpu_seconds is not None and not 0 <= self.sampled_cpu_seconds < _MAX_CPU_SECONDS:
@@ -54,6 +56,8 @@ def add_usage(job: SlurmJob, steps: list[Step], *, may_lack_steps: bool) -> None
     used = sum([max(step.cpu_seconds or 0.0, step.sampled_cpu_seconds or 0.0) for step in steps])
     job.cpu_seconds = max(job.cpu_seconds or 0.0, round(used, 6)) or None
     job.cpu_is_partial = job.cpu_seconds is not None and (lacks_steps or any(map(_may_have_lost_time, steps)))
+    working = [step.gpus_were_idle for step in steps if step.name != "extern" or step.gpus_were_idle is False]
+    job.gpus_were_idle = bool(job.gpus and working) and all(working) and not lacks_steps
     if failed := [step for step in steps if _has_failed(step)]:
         job.failed_step = min(failed, key=lambda step: (step.name in AROUND, step.ended_at or math.inf)).name
     if any(step.least_memory_bytes and not step.memory_bytes for step in steps):

@@ -113,6 +113,9 @@ def _step(name: str, row: Row) -> Step:
         facts.duration(usage["cpu"]) if "cpu" in usage else None,
         memory,
         least,
+        usage["gres/gpuutil"] == "0" and not facts.has_slices(facts.tres(row.get("alloctres")))
+        if "gres/gpuutil" in usage
+        else None,
     )
 
 
@@ -165,6 +168,8 @@ def _job(job_id: str, row: Row, *, accounted: bool) -> SlurmJob:
         het_offset=int(offset) if (offset := cell("hetjoboffset")) else None,
         sluid=facts.sluid(cell("sluid") or cell("originalsluid") or job_id),
         node_count=int(facts.size(nodes, 1)) if (nodes := cell("nnodes")) else None,
+        is_exclusive=facts.is_exclusive(cell("oversubscribe")),
+        node_energy_joules=facts.joules(row.get("consumedenergyraw")),
         task_count=(int(tasks) or None) if (tasks := row.get("tasks", "")).isdecimal() else None,
     )
     if not (shown := row.get("jobid", "0")).isdecimal() and (match := _SHOWN_ID.fullmatch(shown)):

@@ -11,6 +11,7 @@ def advise(evidence: Evidence) -> list[Advice]:
     advice = [*memory.exhausted(evidence), *restarts.lost_runs(evidence)]
     if (evidence.run.wall_seconds or 0) >= SHORTEST_SECONDS:
         unbalanced = list(cores.unbalanced_tasks(evidence))
-        advice += [*gpu.idle(evidence), *cores.idle(evidence, bool(unbalanced)), *unbalanced]
+        advice += [*gpu.idle(evidence), *gpu.too_large(evidence)]
+        advice += [*cores.idle(evidence, bool(unbalanced)), *unbalanced]
         advice += memory.unused(evidence)
     return advice

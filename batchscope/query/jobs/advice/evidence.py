@@ -5,13 +5,16 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from batchscope.query.jobs.devices import GpuUse
 from batchscope.query.jobs.samples import Kernels, Samples
 from batchscope.schemas.job import Job
 
 # Starting up dominates anything shorter.
 SHORTEST_SECONDS = 600
 
-AdviceKind = Literal["idle_cores", "unused_memory", "memory_exhausted", "unbalanced_tasks", "idle_gpu", "lost_runs"]
+AdviceKind = Literal[
+    "idle_cores", "unused_memory", "memory_exhausted", "unbalanced_tasks", "idle_gpu", "smaller_gpu", "lost_runs"
+]
 
 
 class Advice(Struct):
@@ -32,3 +35,5 @@ class Evidence(NamedTuple):
     # None unless they cover the run.
     samples: Samples | None
     kernels: Kernels | None
+    # What the host agent measured.
+    gpus: Sequence[GpuUse] = ()

@@ -45,6 +45,7 @@ def _kind(whole: Whole, own: Sequence[Job], name: str | None) -> Kind:
         "cores": {job.label: requests.busy_cores(job) for job in states.completed},
         "time": {job.label: job.wall_seconds for job in states.completed},
         "gpus": {job.label: job.gpu_efficiency for job in states.completed},
+        "gpu memory": {job.label: job.peak_gpu_memory_bytes for job in states.completed},
     }
     known = {what: {job: value for job, value in each.items() if value is not None} for what, each in used.items()}
     requested, advised, notes = requests.advise(states)
@@ -58,6 +59,8 @@ def _kind(whole: Whole, own: Sequence[Job], name: str | None) -> Kind:
         busy_cores=_spread(known["cores"]),
         wall_seconds=_spread(known["time"]),
         gpu_efficiency=_spread(known["gpus"]),
+        peak_gpu_memory_bytes=_spread(known["gpu memory"]),
+        gpu_model=", ".join(sorted({job.gpu_model for job in own if job.gpu_model})) or None,
         outliers=[outlier for what in ("memory", "cores", "time") for outlier in _outliers(what, known[what])],
         requested=requested,
         advised=advised,

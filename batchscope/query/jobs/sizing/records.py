@@ -45,6 +45,8 @@ class Kind(Struct, kw_only=True):
     busy_cores: Spread | None
     wall_seconds: Spread | None
     gpu_efficiency: Spread | None
+    peak_gpu_memory_bytes: Spread | None
+    gpu_model: str | None
     outliers: list[Outlier]
     requested: Request
     # Has only what should change. None if nothing should, or if the evidence is too little.

@@ -33,7 +33,9 @@ def counts(kind: Kind) -> str:
         "running": kind.running,
         "waiting": kind.waiting,
     }
-    return ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
+    return ", ".join(f"{count:,} {state}" for state, count in states.items() if count) + (
+        f", on {kind.gpu_model}" if kind.gpu_model else ""
+    )
 
 
 def table(kind: Kind) -> list[dict[str, str | None]]:
@@ -44,6 +46,7 @@ def table(kind: Kind) -> list[dict[str, str | None]]:
         ("Busy cores", "cores", kind.busy_cores, requested.cpus, advised.cpus),
         ("Run time", "time", kind.wall_seconds, requested.time_limit_seconds, advised.time_limit_seconds),
         ("GPU use", "gpus", kind.gpu_efficiency, None, None),
+        ("GPU memory", "memory", kind.peak_gpu_memory_bytes, None, None),
     )
     rows = []
     for name, what, spread, *requests in quantities:
@@ -73,9 +76,9 @@ def rows(sizing: Sizing) -> Iterator[dict[str, Any]]:
     """One for each kind, of plain values in base units."""
     whole = {name: value for name, value in structs.asdict(sizing).items() if name != "kinds"}
     for kind in sizing.kinds:
-        row: dict[str, Any] = whole | {"kind": kind.name}
+        row: dict[str, Any] = whole | {"kind": kind.name, "gpu_model": kind.gpu_model}
         row |= {name: getattr(kind, name) for name in ("members", "completed", "cut_short", "running", "waiting")}
-        for name in ("peak_memory_bytes", "busy_cores", "wall_seconds", "gpu_efficiency"):
+        for name in ("peak_memory_bytes", "busy_cores", "wall_seconds", "gpu_efficiency", "peak_gpu_memory_bytes"):
             row |= {f"{part}_{name}": getattr(getattr(kind, name), part, None) for part in Spread.__struct_fields__}
         for name in ("requested", "advised"):
             row |= {f"{name}_{part}": getattr(getattr(kind, name), part, None) for part in Request.__struct_fields__}

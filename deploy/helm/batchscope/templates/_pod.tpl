@@ -34,6 +34,9 @@ spec:
   hostNetwork: true
   dnsPolicy: ClusterFirstWithHostNet
   {{- end }}
+  {{- if and (.values.nvidia).enabled .values.nvidia.runtimeClassName }}
+  runtimeClassName: {{ quote .values.nvidia.runtimeClassName }}
+  {{- end }}
   {{- with .image.pullSecrets }}
   imagePullSecrets:
     {{- range . }}
@@ -85,6 +88,10 @@ spec:
         {{- if .values.token }}
         - {name: _CONDOR_SEC_TOKEN_DIRECTORY, value: /run/condor/tokens}
         - {name: _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS, value: IDTOKENS}
+        {{- end }}
+        {{- if (.values.nvidia).enabled }}
+        - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+        - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
         {{- end }}
         {{- range .values.env }}
         - {{ toJson . }}

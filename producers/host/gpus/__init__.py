@@ -1,0 +1,1 @@
+"""The GPUs of a node: how busy each is, and which job has it."""
