@@ -1,11 +1,14 @@
 """What consumer groups show from outside: which release their members run, and how far they have read."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 
 from batchscope.runtime.kafka import admin, client, security
+from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.errors import Forbidden
 
 # Release 0.1.0 gave every client this id. Its readers refuse what they do not know, and later ones wait.
 FIRST_RELEASE_CLIENT_ID = "batchscope"
@@ -24,18 +27,13 @@ def runs_first_release(settings: Settings, groups: Sequence[str]) -> bool:
 
 def offsets(settings: Settings, group: str, topic: str, partitions: int) -> list[int]:
     """The group's offset in each partition: 0 if it has none, or if this user may not describe the group."""
-    name = client.group_name(settings, group)
-    asked = ConsumerGroupTopicPartitions(name, [TopicPartition(topic, number) for number in range(partitions)])
-    connection = admin.connect(settings)
-    answer = connection.list_consumer_group_offsets([asked], request_timeout=settings.kafka_timeout_seconds)[name]
-    found = {}
-    with client.reaching(settings):
-        try:
-            found = {each.partition: each.offset for each in answer.result().topic_partitions}
-        except KafkaException as failure:
-            if failure.args[0].code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise
-    return [max(0, found.get(number, 0)) for number in range(partitions)]
+    try:
+        _client_ids(settings, [group])
+    except Forbidden:
+        return [0] * partitions
+    # Not with the admin client, in which librdkafka crashes if the group's coordinator has just moved.
+    with closing(Reader(settings, group)) as reader:
+        return [reader.committed(topic, number) for number in range(partitions)]
 
 
 def _client_ids(settings: Settings, groups: Sequence[str]) -> set[str]:
