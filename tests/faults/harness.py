@@ -142,7 +142,9 @@ class Run:
         for name, service in list(self._running.items()):
             if service.process.poll() is not None:
                 assert "Traceback" not in service.log, service.log
-                self._outcome.exits.append(f"{name}, with status {service.process.returncode}: {service.log.splitlines()[-1]}")
+                self._outcome.exits.append(
+                    f"{name}, with status {service.process.returncode}: {service.log.splitlines()[-1]}"
+                )
                 self._start(name)
         started, self._one_offs = self._one_offs, []
         for command, service in started:
