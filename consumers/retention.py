@@ -6,7 +6,7 @@ import time
 
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue.gpu import GPU
-from batchscope.schemas.collections import condor, ledger, slurm
+from batchscope.schemas.collections import condor, ledger, nodes, slurm
 from batchscope.schemas.documents import Collection, Expiry, Store, Where
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.slurm_jobs import UNFINISHED
@@ -21,6 +21,7 @@ def expiry(retention_days: float) -> Expiry:
     jobs: list[tuple[Collection, Where | None]] = [
         *((collection, None) for collection in (condor.HISTORY, condor.RUNS, ledger.HOURS)),
         (slurm.JOBS, {"status": list(UNFINISHED)}),
+        (nodes.ALERTS, {"ended_at": None}),
         (ledger.LEDGER, {"queued": True}),
     ]
     # A workload's rows go with the workload, when it is removed.

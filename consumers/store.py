@@ -6,22 +6,32 @@ from batchscope.consumers.condor.ads import AdSink
 from batchscope.consumers.condor.history import HistorySink
 from batchscope.consumers.gpu.workloads import WorkloadSink
 from batchscope.consumers.ledger import LedgerSink
+from batchscope.consumers.nodes import NodeSink
 from batchscope.consumers.retention import Retention
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.catalogue.gpu import GPU
-from batchscope.schemas.collections import condor, gpu, ledger, slurm
+from batchscope.schemas.collections import condor, gpu, ledger, nodes, slurm
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Store
 from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record, Sink
 from batchscope.stores.sqlite.store import SqliteStore
 
-TOPICS = (topics.STATISTICS, topics.ADS, topics.HISTORY, topics.LEDGER, topics.JOB_HOURS, topics.WORKLOAD_RESULTS)
+TOPICS = (
+    topics.STATISTICS,
+    topics.ADS,
+    topics.HISTORY,
+    topics.SLURM_JOBS,
+    topics.LEDGER,
+    topics.JOB_HOURS,
+    topics.WORKLOAD_RESULTS,
+)
 COLLECTIONS = (
     *(condor.JOBS, condor.SLOTS, condor.HISTORY, condor.RUNS, condor.POLLS, condor.ATTRIBUTES),
     *(gpu.WORKLOADS, gpu.KERNELS, gpu.EVENTS, gpu.REMOVALS),
     *(ledger.LEDGER, ledger.HOURS, ledger.MIGRATIONS, slurm.JOBS),
+    *(nodes.NODES, nodes.AGENTS, nodes.ALERTS, nodes.ALERT_ROUNDS),
 )
 
 
@@ -32,6 +42,7 @@ class StoreSink:
         self._document_sinks: list[Sink] = [
             AdSink(store, settings),
             HistorySink(store),
+            NodeSink(store),
             # Only a server has other readers, which may rely on that index.
             LedgerSink(store, slurm_index=not isinstance(store, SqliteStore)),
             WorkloadSink(store, settings),

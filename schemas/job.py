@@ -118,6 +118,7 @@ class Job(Struct, gc=False):
     cpu_energy_joules: float | None = None
     idle_energy_joules: float | None = None
     energy_joules: float | None = None
+    held_at: int | None = None
 
     @property
     def key(self) -> str:
@@ -177,6 +178,11 @@ class JobHour(Struct, kw_only=True):
     peak_memory_bytes: float | None = None
     node_peak_memory_bytes: float | None = None
     gpus: float | None = None
+    last_minute: int | None = None
+    last_node_memory_bytes: float | None = None
+    node_minutes: int = 0
+    gpu_minutes: int = 0
+    measured_gpus: int | None = None
 
     @property
     def key(self) -> str:

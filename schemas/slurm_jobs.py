@@ -75,12 +75,26 @@ class Profile(Struct, kw_only=True):
     checksum: str
 
 
+class SlurmNode(Struct, kw_only=True, frozen=True):
+    node: str
+    state: str
+    cpus: float
+    reason: str | None = None
+    since: int | None = None
+    gpus: float | None = None
+    memory_bytes: float | None = None
+    allocated_cpus: float | None = None
+    allocated_gpus: float | None = None
+    allocated_memory_bytes: float | None = None
+
+
 class SlurmJobBatch(Struct):
     cluster: str
     seen_at: int
     jobs: list[SlurmJob]
     ends_queue: bool = False
     profiles: list[Profile] = []
+    nodes: list[SlurmNode] = []
 
     @property
     def key(self) -> str:
@@ -103,6 +117,8 @@ def fault(batch: SlurmJobBatch) -> str | None:
         return "the cluster's name is empty or too long"
     if not 0 < batch.seen_at < MAX_TIME:
         return "the batch's time is not in Unix seconds"
+    if cause := next(filter(None, map(node_fault, batch.nodes)), None):
+        return cause
     for profile in batch.profiles:
         has_times = 0 < profile.first_at <= profile.last_at < MAX_TIME
         if not (_ID.fullmatch(profile.job) and _CHECKSUM.fullmatch(profile.checksum) and has_times):
@@ -121,4 +137,20 @@ def job_fault(job: SlurmJob) -> str | None:
     for value in _numbers(job):
         if value is not None and not 0 <= value < 2**63:
             return "a job's number is negative or out of range"
+    return None
+
+
+def node_fault(node: SlurmNode) -> str | None:
+    sizes = (
+        node.cpus,
+        node.gpus,
+        node.memory_bytes,
+        node.allocated_cpus,
+        node.allocated_gpus,
+        node.allocated_memory_bytes,
+    )
+    if not (0 < len(node.state) <= MAX_NAME_LENGTH and all(0 <= (size or 0) < 2**63 for size in sizes)):
+        return "a node lacks its state or its number of CPUs"
+    if not (0 < len(node.node) <= MAX_NAME_LENGTH and 0 <= (node.since or 0) < MAX_TIME):
+        return "a node's name is empty or too long, or its time is not in Unix seconds"
     return None

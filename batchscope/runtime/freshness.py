@@ -46,7 +46,7 @@ def _dated(record: Record) -> tuple[str, int] | None:
             return "condor", record.polled_at
         case HistoryBatch() if record.ads:
             return "condor-history", max(ad.ended_at for ad in record.ads)
-        case SlurmJobBatch(profiles=[]):
+        case SlurmJobBatch(profiles=[], nodes=[]):
             return "slurm-jobs", record.seen_at
         # A consumer learns of Slurm's jobs from the ledger.
         case Job(scheduler="slurm", seen_at=int(seen_at)) if record.source != "samples":

@@ -36,6 +36,8 @@ def of_queue(cluster: str, ad: JobAd) -> Fact:
     details = condor_ad.details_of(ad.classad)
     fact = _of_any(cluster, ad, details, ad.status_name, "queue")
     fact.hold_code, fact.slot = ad.hold_code, text(details.remote_host)
+    if ad.status_name == "held":
+        fact.held_at = ad.status_since
     if ad.pending_reason:
         fact.pending_reason, fact.elements = ad.pending_reason, ad.count
     # Until a job runs, its ad holds zeros and guesses.

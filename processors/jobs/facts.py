@@ -93,6 +93,9 @@ def of_slurm(cluster: str, job: SlurmJob, seen_at: int) -> Fact:
         memory_bytes=job.memory_bytes,
         **{name: getattr(job, name) for name in _AS_SLURM_SAYS},
     )
+    # Such as "launch failed requeued held" and JobHoldMaxRequeue.
+    if "requeue" in (reason := (job.pending_reason or "").lower()) and ("held" in reason or "hold" in reason):
+        fact.held_at = job.submitted_at
     # A peak of 0 is the one peak that is also the mean. Slurm samples it, so a short run proves nothing.
     if job.gpus_were_idle and (job.wall_seconds or (job.ended_at or 0) - (job.started_at or _NEVER)) >= 600:
         fact.gpu_seconds = 0.0

@@ -29,6 +29,9 @@ class Cut(Struct, array_like=True):
     gpus: float | None = None
     gpu_minutes: int = 0
     devices: DeviceCut | None = None
+    last_minute: int | None = None
+    last_node_memory_bytes: float | None = None
+    node_minutes: int = 0
 
 
 class Hour(Struct, array_like=True):
@@ -70,6 +73,9 @@ def cut(minutes: Sequence[NodeMinute], start: int, end: int) -> Cut:
         gpus=_mean_of_minutes(gpus),
         gpu_minutes=len({minute for minute, _ in gpus}),
         devices=devices.cut(inside),
+        last_minute=max((each.minute for each in inside), default=None),
+        last_node_memory_bytes=max(((minute, amount) for minute, _, amount in held), default=(0, None))[1],
+        node_minutes=len({(each.minute, each.instance) for each in inside if each.cores is not None}),
     )
 
 
@@ -168,6 +174,7 @@ def _tidy(value: float) -> float | None:
 def published(hour: Hour, record: str, measured: Cut | None) -> JobHour:
     """Without a cut, this withdraws the hour."""
     measured = measured or Cut(hour.hour, hour.hour + HOUR)
+    agent = measured.devices if measured.devices and measured.devices.measured else None
     return JobHour(
         id=f"{record}@{hour.hour}",
         revision=hour.revision,
@@ -179,5 +186,10 @@ def published(hour: Hour, record: str, measured: Cut | None) -> JobHour:
         cores=measured.cores,
         peak_memory_bytes=measured.peak_memory_bytes,
         node_peak_memory_bytes=measured.node_peak_memory_bytes,
-        gpus=measured.devices.busy_gpus if measured.devices and measured.devices.measured else measured.gpus,
+        gpus=agent.busy_gpus if agent else measured.gpus,
+        last_minute=measured.last_minute,
+        last_node_memory_bytes=measured.last_node_memory_bytes,
+        node_minutes=measured.node_minutes,
+        gpu_minutes=agent.measured // agent.gpus if agent else measured.gpu_minutes,
+        measured_gpus=agent.gpus if agent else None,
     )

@@ -110,7 +110,7 @@ def _keep_together(job: Job, ranked: list[Fact]) -> None:
         job.cpu_is_partial = fact.cpu_is_partial
     if fact := next((fact for fact in ranked if fact.peak_memory_bytes is not None), None):
         job.peak_memory_low_bytes, job.peak_memory_high_bytes = fact.peak_memory_low_bytes, fact.peak_memory_high_bytes
-    job.pending_reason = ranked[0].pending_reason
+    job.pending_reason, job.held_at = ranked[0].pending_reason, ranked[0].held_at
 
 
 def _complete_slurm(job: Job, ranked: list[Fact]) -> None:

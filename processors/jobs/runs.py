@@ -158,7 +158,7 @@ def _over_epochs(job: Job, epochs: list[Job]) -> Job:
 
     whole = structs.replace(epochs[-1], run=None, started_at=epochs[0].started_at)
     whole.status, whole.source, whole.seen_at = job.status, job.source, job.seen_at
-    whole.hold_code, whole.hold_reason = job.hold_code, job.hold_reason
+    whole.hold_code, whole.hold_reason, whole.held_at = job.hold_code, job.hold_reason, job.held_at
     whole.queue_wait_seconds, whole.pending_reason = job.queue_wait_seconds, job.pending_reason
     whole.peak_memory_bytes = max(known("peak_memory_bytes"), default=None)
     has_more = job.source == "queue" and (job.wall_seconds or 0) > sum(known("wall_seconds")) + MINUTE

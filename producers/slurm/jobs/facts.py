@@ -1,14 +1,14 @@
 """One job's record from Slurm's values, whichever command and format they came in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from batchscope.schemas.ads import MAX_NAME_LENGTH
-from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, job_fault
+from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, SlurmNode, job_fault, node_fault
 
 ListingType = Literal["queue", "accounting", "some jobs", "nodes"]
 
@@ -30,11 +30,6 @@ _QUEUE_STATES = {
 }
 
 
-class Node(NamedTuple):
-    state: str
-    cpus: float
-
-
 @dataclass
 class Listing:
     """What one command printed."""
@@ -43,7 +38,7 @@ class Listing:
     # It can be gone through more than once.
     jobs: Iterable[SlurmJob] = ()
     # By cluster and name.
-    nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
+    nodes: dict[tuple[str, str], SlurmNode] = field(default_factory=dict)
     # Those of its jobs or nodes. The name is empty where it gives none.
     clusters: set[str] = field(default_factory=set)
     # The latest time that it shows to have passed.
@@ -231,12 +226,33 @@ def still_missing(job: SlurmJob) -> tuple[str, ...]:
     return tuple(column for column in job.missing_columns if lacks.get(column))
 
 
-def node(state_words: list[str], cpus: float) -> Node:
-    """Raises ValueError."""
-    state = _node_state(state_words)
-    if not 0 < len(state) <= MAX_NAME_LENGTH or not 0 <= cpus < 2**32:
-        raise ValueError("a node lacks its state or its number of CPUs")
-    return Node(state, cpus)
+def node(name: str, state_words: list[str], cpus: float, told: Mapping[str, str | None]) -> SlurmNode:
+    """`told` has what else the listing says, under sinfo's names for it. Raises ValueError."""
+
+    def number(key: str, unit: float = 1) -> float | None:
+        return int(digits) * unit if (digits := (told.get(key) or "").partition("/")[0][:18]).isdecimal() else None
+
+    def gpus(key: str) -> float | None:
+        counts = re.findall(r"(?:^|,)gpu(?::[^:,(]+|:\(null\))??:(\d{1,6})(?=[,(]|$)", told.get(key) or "")
+        return None if key not in told else float(sum(map(int, counts)))
+
+    reason = text(told.get("reason"))
+    reason = None if reason == "none" else reason
+    made = SlurmNode(
+        node=name,
+        state=_node_state(state_words),
+        cpus=cpus,
+        reason=reason,
+        since=moment(text(told.get("timestamp"))) if reason else None,
+        gpus=gpus("gres"),
+        memory_bytes=number("memory", 2**20),
+        allocated_cpus=number("cpus(a/i/o/t)"),
+        allocated_gpus=gpus("gresused"),
+        allocated_memory_bytes=number("allocmem", 2**20),
+    )
+    if cause := node_fault(made):
+        raise ValueError(cause)
+    return made
 
 
 def _node_state(words: list[str]) -> str:

@@ -19,6 +19,8 @@ _SYNONYMS = {
     "restartcount": "restarts",
     "nodename": "nodelist",
     "numtasks": "tasks",
+    "realmemory": "memory",
+    "cpualloc": "cpus(a/i/o/t)",
     **dict.fromkeys(("time", "runtime"), "elapsed"),
     **dict.fromkeys(("nodes", "numnodes", "allocnodes"), "nnodes"),
     **dict.fromkeys(("numcpus", "alloccpus", "ncpus", "cputot"), "cpus"),

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from batchscope.producers.slurm.jobs import facts, json_stream
-from batchscope.producers.slurm.jobs.facts import Listing, ListingType, Node
+from batchscope.producers.slurm.jobs.facts import Listing, ListingType
 from batchscope.producers.slurm.jobs.lines import Lines
 from batchscope.producers.slurm.jobs.spool import Run, Spool
 from batchscope.producers.slurm.jobs.steps import Step
 from batchscope.schemas.ads import MAX_TIME
-from batchscope.schemas.slurm_jobs import SlurmJob
+from batchscope.schemas.slurm_jobs import SlurmJob, SlurmNode
 
 _START = re.compile(r'\{\s*"(meta|jobs|nodes|sinfo)"\s*:')
 _SIGN = re.compile(r'"(Slurm|slurm|accrue_time|allocation_nodes|burstbuffer_network_address|sinfo)"\s*:')
@@ -222,11 +222,18 @@ def _tres(items: list[dict[str, Any]] | None) -> dict[str, str]:
     }
 
 
-def _nodes(entry: dict[str, Any]) -> dict[str, Node]:
+def _nodes(entry: dict[str, Any]) -> dict[str, SlurmNode]:
     if "name" in entry:
-        state = _words(entry["state"]) + (entry.get("state_flags") or [])
-        return {str(entry["name"]): facts.node(state, int(entry["cpus"]))}
-    # Later releases group the nodes of one partition and state.
-    names = entry["nodes"]["nodes"]
-    state = _words(entry["node"]["state"])
-    return {str(name): facts.node(state, int(entry["cpus"]["total"]) / len(names)) for name in names}
+        state, name = _words(entry["state"]) + (entry.get("state_flags") or []), str(entry["name"])
+        keys = {"reason": "reason", "timestamp": "reason_changed_at", "memory": "real_memory", "gres": "gres"}
+        keys |= {"gresused": "gres_used", "cpus(a/i/o/t)": "alloc_cpus", "allocmem": "alloc_memory"}
+        told = {ours: _text(entry, theirs) for ours, theirs in keys.items() if theirs in entry}
+        return {name: facts.node(name, state, int(entry["cpus"]), told | {"timestamp": _since(told.get("timestamp"))})}
+    # Later releases group the nodes of one partition and state, and add up what is allocated.
+    names, state = list(map(str, entry["nodes"]["nodes"])), _words(entry["node"]["state"])
+    told = {"reason": _text(entry, "reason", "description"), "timestamp": _since(_text(entry, "reason", "time"))}
+    return {name: facts.node(name, state, int(entry["cpus"]["total"]) / len(names), told) for name in names}
+
+
+def _since(seconds: str | None) -> str | None:
+    return None if seconds == "0" else seconds

@@ -146,3 +146,5 @@ def batches(listing: Listing, cluster: str, seen_at: int) -> Iterator[SlurmJobBa
     for jobs, following in pairwise(chain([next(groups, [])], groups, [[]])):
         if jobs or ends_queue:
             yield SlurmJobBatch(cluster, seen_at, jobs, ends_queue and not following)
+    for nodes in batched(listing.nodes.values(), lambda node: len(msgspec.msgpack.encode(node))):
+        yield SlurmJobBatch(cluster, seen_at, [], nodes=nodes)

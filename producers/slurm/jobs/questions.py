@@ -27,6 +27,7 @@ _SACCT_FIELDS = (
     "JobIDRaw,JobID,User,Group,Account,Partition,QOS,State,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NodeList,"
     "NNodes,ReqTRES,AllocTRES,ReqMem,ExitCode,TotalCPU,TRESUsageInTot,ConsumedEnergyRaw,JobName"
 )
+_SINFO_FIELDS = "NodeList:|,StateLong:|,CPUs:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|,TimeStamp:|,Reason:"
 _ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO"
 
 
@@ -64,7 +65,7 @@ class Slurm:
 
     def nodes(self) -> Generator[Idle, None, Listing]:
         """No user has a say in any of these columns."""
-        output = yield from commands.run(["sinfo", "-a", "-N", "-o", "%N|%T|%c"], self._timeout)
+        output = yield from commands.run(["sinfo", "-a", "-N", "-O", _SINFO_FIELDS], self._timeout)
         return _parsed(output, "sinfo", "nodes", None)
 
     def ended(self, start: int, end: int) -> Generator[Idle, None, Listing]:

@@ -9,7 +9,7 @@ from batchscope.producers.slurm.jobs import counts, listings
 from batchscope.producers.slurm.jobs.facts import Listing
 from batchscope.producers.slurm.jobs.questions import fingerprint
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob
+from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, SlurmNode
 from batchscope.schemas.statistics import MINUTE
 from batchscope.schemas.stream import Idle, Position, SavedPosition, Source
 
@@ -48,10 +48,12 @@ class _Sent:
     def __init__(self) -> None:
         self._records: set[int] = set()
         self._unfinished: set[tuple[str, int | None]] = set()
+        self._nodes: set[SlurmNode] = set()
         self._whole_at = 0
 
     def news(self, listing: Listing, now: int) -> Listing:
         records, self._records = self._records, set(map(fingerprint, listing.jobs))
+        nodes, self._nodes = self._nodes, set(listing.nodes.values())
         # Only a whole queue tells the store that a run has left it before its end was seen.
         has_lost_one = listing.kind == "queue" and not self._unfinished <= set(map(_run, listing.jobs))
         self._unfinished = {_run(job) for job in listing.jobs if job.state in UNFINISHED}
@@ -59,7 +61,9 @@ class _Sent:
             self._whole_at = 0 if listing.faults else now
             return listing
         jobs = [job for job in listing.jobs if _is_using_time(job) or fingerprint(job) not in records]
-        return replace(listing, kind="some jobs", jobs=jobs)
+        return replace(
+            listing, kind="some jobs", jobs=jobs, nodes={k: n for k, n in listing.nodes.items() if n not in nodes}
+        )
 
 
 def _run(job: SlurmJob) -> tuple[str, int | None]:

@@ -54,6 +54,9 @@ def secret_rows(header: Header, lines: Lines, ends: Ends) -> Rows:
 
 def separated_rows(header: Header, lines: Lines, ends: Ends) -> Rows:
     columns, names = header.columns, [column(name) for name in header.names]
+    # A job's reason is Slurm's word, and a node's is whatever an operator wrote.
+    if "reason" in columns and not columns.keys() & IDS:
+        names[columns["reason"]] = "comment"
     wanted = itemgetter(*columns.values())
     for number, cells in _joined_lines(names, header.separator, lines, ends):
         try:

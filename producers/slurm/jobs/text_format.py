@@ -48,7 +48,7 @@ def _add_node(listing: Listing, row: Row, cluster: str) -> None:
     name = row["nodelist"]
     if "[" in name or "," in name:
         raise ValueError("it lists several nodes, as sinfo does without -N")
-    listing.nodes[cluster, name] = facts.node(row["state"].split("+"), facts.size(row["cpus"], 1))
+    listing.nodes[cluster, name] = facts.node(name, row["state"].split("+"), facts.size(row["cpus"], 1), row)
     listing.clusters.add(cluster)
 
 
