@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from batchscope.cli import (
+    alerts,
     consume,
     dashboards,
     demo,
@@ -40,6 +41,7 @@ app.command()(jobs.jobs)
 app.command()(jobs.job)
 app.command()(jobs.size)
 app.command()(usage.usage)
+app.command()(alerts.alerts)
 app.command()(serve.serve)
 app.command()(setup.setup)
 app.command()(repair.repair)

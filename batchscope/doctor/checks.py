@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from batchscope.consumers import sinks
-from batchscope.doctor import elasticsearch, graphite, host, kafka, slurm
+from batchscope.doctor import alerts, elasticsearch, graphite, host, kafka, slurm
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.findings import Finding, Severity
@@ -28,6 +28,8 @@ def examine(settings: Settings, graphite_web: str | None, carbon_conf: Path | No
         checks[str(carbon_conf)] = graphite.examine_conf(carbon_conf)
     if slurm.can_be_polled():
         checks["the right to see Slurm's jobs"] = slurm.examine()
+    if alerts.is_set_up(settings):
+        checks["the delivery of alerts"] = alerts.examine(settings)
     if host.makers(settings):
         checks["this node's GPUs"] = host.examine(settings, seconds=1)
     return {name: list(_with_failure(check)) for name, check in checks.items()}

@@ -88,7 +88,7 @@ def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, sit
 
 
 def totals(records: Store, where: Where, by: Sequence[str], edges: Sequence[int], now: float) -> Iterator[Sums]:
-    """The store's sums, with the two things that it cannot know."""
+    """The store's sums, with the two things that it cannot know. With a `now` of 0, running jobs count as stored."""
     corrections: defaultdict[int, list[Sums]] = defaultdict(list)
     for each in chain(_placed_runs(records, where, by, edges), _until_now(records, where, by, edges, now)):
         corrections[each.start].append(each)
@@ -202,7 +202,7 @@ def _placed_runs(records: Store, where: Where, by: Sequence[str], edges: Sequenc
 
 def _until_now(records: Store, where: Where, by: Sequence[str], edges: Sequence[int], now: float) -> Iterator[Sums]:
     """What running jobs have held since their records were made. Nothing has measured that time."""
-    if edges[-1] < now - QUEUED_UNSEEN_SECONDS or where.get("status", "running") != "running":
+    if not now or edges[-1] < now - QUEUED_UNSEEN_SECONDS or where.get("status", "running") != "running":
         return
     running: Where = {**where, "status": "running", "in_totals": True, "open_until": Between(now)}
     for _, _, body in records.find(LEDGER, running, fields=[*by, "held_until", "cores", "gpus", "memory_bytes"]):

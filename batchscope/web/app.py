@@ -13,10 +13,10 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 
 from batchscope.runtime.settings import Settings
-from batchscope.web import access, failures
+from batchscope.web import access, failures, prometheus
 from batchscope.web.api import routes as api
 from batchscope.web.cloudmonitor import routes as cloudmonitor
-from batchscope.web.pages import cluster, gpu, jobs
+from batchscope.web.pages import alerts, cluster, gpu, jobs
 
 HEADERS = {
     # Plotly and the explorer style their elements inline, and draw icons from data: addresses.
@@ -52,6 +52,8 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(cluster.router)
     app.include_router(gpu.router)
     app.include_router(jobs.router)
+    app.include_router(alerts.router)
+    app.include_router(prometheus.router)
 
     app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)
     app.mount("/static/explorer", StaticFiles(directory=_folder_of("fastapi_offline") / "static"))

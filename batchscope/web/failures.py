@@ -65,7 +65,7 @@ def _crashed(request: Request, error: Exception) -> Response:
 
 
 def _show(request: Request, error: BatchscopeError, status: int) -> Response:
-    if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith("/api/"):
+    if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith(("/api/", "/prometheus")):
         matches = {"matches": msgspec.to_builtins(error.matches)} if isinstance(error, SeveralJobs) else {}
         return JSONResponse(
             {"error": {"place": error.place, "cause": error.cause, "fix": error.fix, **matches}}, status

@@ -8,9 +8,11 @@ from deploy.local.influxdb import InfluxDB
 from deploy.local.kafka import Kafka
 from deploy.local.kubernetes import Kubernetes
 from deploy.local.opensearch import OpenSearch
+from deploy.local.prometheus import Alertmanager, Prometheus
 from deploy.local.slurm import Slurm
 
 __all__ = [
+    "Alertmanager",
     "CondorPool",
     "Elasticsearch",
     "Graphite",
@@ -19,6 +21,7 @@ __all__ = [
     "Kafka",
     "Kubernetes",
     "OpenSearch",
+    "Prometheus",
     "Slurm",
     "StartFailed",
     "Unavailable",

@@ -3,13 +3,17 @@
 from contextlib import closing
 from itertools import product
 
+import msgspec
 import pytest
 
 from batchscope import api
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.collections.nodes import ALERTS
+from batchscope.schemas.documents import Document
 from batchscope.stores.sqlite.store import SqliteStore
 from batchscope.web.app import create_app
+from tests.support.alerts import alert
 from tests.support.jobs import condor_job, load, slurm_job
 from tests.support.rocm import DATE_SECONDS, write_workload
 from tests.support.stores import batch
@@ -29,6 +33,8 @@ WORKLOAD = "secret-team/secret-model"
 # For each route, the questions that an administrator gets a secret from. None for one that holds nobody's data.
 QUESTIONS = {
     "/": [("/", {"cluster": "alpha", "end": LATER + 7200, "range": "1d"})],
+    "/alerts": [("/alerts", {})],
+    "/prometheus": [("/prometheus", {})],
     "/gpu": [("/gpu", {}), ("/gpu", {"workload": WORKLOAD}), ("/gpu", {"workload": "own", "baseline": WORKLOAD})],
     "/jobs": [("/jobs", given) for given in ({}, {"user": "ben"}, {"text": "7"}, {"text": "2"}, {"sort": "waste"})],
     "/jobs/report": [("/jobs/report", {"job": job}) for job in ("7", "8", "2.0", "5_1", "5", "2")],
@@ -75,8 +81,13 @@ def client(tmp_path_factory):
             load(store, [("secret-node", 777, 1)], job, start=start)
         # The cluster page needs a total to show anything.
         store.put_statistics([batch(["cluster"], [(("alpha",), LATER, 1, {"task.cpu_cores": [1]})])])
+        levels = {"cluster": "alpha", "partition": "cpu", "account": "lab", "user": "secret-user", "state": "pending"}
+        store.put_statistics([batch(levels, [(levels.values(), LATER, 1, {"queue.jobs": [1]})])])
+        store.put_statistics([batch(["cluster"], [(("alpha",), LATER, 1, {"queue.jobs": [1]})])])
+        alerts = [alert("ben", evidence="secret-job"), alert(None, None, "node_down", node="secret-node")]
+        store.put(ALERTS, [Document(each.key, 1, msgspec.to_builtins(each)) for each in alerts])
     proxy = {"serve_proxies": ["127.0.0.1"], "serve_admins": ["root"], "serve_teams": {"vision": ["ana"]}}
-    with serving("--data", folder, **proxy) as opened:
+    with serving("--data", folder, prometheus_users=5, **proxy) as opened:
         yield opened
 
 

@@ -12,6 +12,7 @@ from typing import Any, get_origin, get_type_hints
 import msgspec
 import webencodings
 
+from batchscope.runtime.settings.alerts import AlertSettings
 from batchscope.runtime.settings.condor import CondorSettings
 from batchscope.runtime.settings.core import CoreSettings, KafkaSettings
 from batchscope.runtime.settings.gpu import GpuSettings
@@ -36,6 +37,7 @@ FROM_FILE = "_file"
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
+    AlertSettings,
     CoreSettings,
     KafkaSettings,
     SinkSettings,

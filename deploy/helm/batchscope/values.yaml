@@ -62,6 +62,12 @@ api:
   ingress: {enabled: false, host: "", className: "", tlsSecret: "", annotations: {}}
   resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {memory: 1Gi}}
 
+# Raises and delivers alerts (docs/alerts.md). Its volume remembers who has been told.
+alerts:
+  enabled: false
+  persistence: {enabled: true, size: 1Gi, storageClass: ""}
+  resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+
 # A producer for each pool. A pool can override any of the other keys.
 condor:
   enabled: true

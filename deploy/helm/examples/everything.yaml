@@ -34,6 +34,15 @@ consumers:
 api:
   replicas: 2
   ingress: {enabled: true, host: batchscope.example.org, className: nginx, tlsSecret: batchscope-tls}
+alerts:
+  enabled: true
+  settings:
+    alert_url: https://batchscope.example.org
+    alert_smtp: smtp://mail.example.org
+    alert_operators: [hpc@example.org]
+    alert_user_mail: rehearsal
+  secrets:
+    alert_webhook: {name: chat, key: webhook}
 condor:
   pools:
     - name: grid

@@ -39,6 +39,12 @@ can override. `port` names the port that its Service leads to.
   port: http
   presets: {serve_bind: 0.0.0.0, serve_port: 8470}
   values: {{ toJson .Values.api }}
+- name: alerts
+  kind: StatefulSet
+  args: [alerts, --send]
+  uses: elasticsearch|alert_
+  needs: elasticsearch
+  values: {{ toJson .Values.alerts }}
 {{- range .Values.condor.pools }}
 - name: condor-{{ .name }}
   kind: StatefulSet
@@ -119,7 +125,7 @@ can override. `port` names the port that its Service leads to.
     {{- end }}
   {{- end }}
   {{- range $name, $value := $settings }}
-    {{- if or (regexMatch "(_password|_api_key|_token|^serve_keys)$" $name) (regexMatch "://[^/]*:[^/]*@" (toString $value)) }}
+    {{- if or (regexMatch "(_password|_api_key|_token|^serve_keys|^server_key|^alert_webhook)$" $name) (regexMatch "://[^/]*:[^/]*@" (toString $value)) }}
       {{- fail (printf "settings.%s: a ConfigMap would show this credential. Put it in a Secret, and name that in secrets.%s." $name $name) }}
     {{- end }}
   {{- end }}

@@ -1,0 +1,1 @@
+"""Alerts about the cluster: the rules, their replay on the past, and their delivery."""
