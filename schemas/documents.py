@@ -49,6 +49,8 @@ class Collection:
     # In such a table, the only fields that may hold a list of names and be searched for some.
     lists: tuple[str, ...] = ()
     spread: Spread | None = None
+    # The order that it is most often read in. Elasticsearch keeps it so, and then reads only the page that is wanted.
+    order: tuple[str, ...] = ()
 
     def searchable_type(self, name: str) -> FieldType:
         kind = self.fields.get(name, "stored")

@@ -86,6 +86,7 @@ LEDGER = Collection(
     columns=("listed", "queued", "reason"),
     lists=("node_names", "partitions"),
     spread=USAGE,
+    order=("-submitted_at", "sort_id"),
 )
 HOURS = Collection(
     "job-hours",

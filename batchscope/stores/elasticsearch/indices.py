@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from batchscope.schemas.documents import Collection, FieldType
@@ -31,12 +31,6 @@ FIELD_MAPPINGS: Mapping[FieldType, Json] = {
     "boolean": {"type": "boolean"},
     "date": {"type": "date", "format": "epoch_second||strict_date_optional_time"},
     "stored": {"type": "object", "enabled": False},
-}
-
-_NEEDED_SETTINGS = {
-    "mapping.total_fields.limit": FIELD_LIMIT,
-    # Otherwise a deleted id refuses lower versions for a minute, and what is loaded again is lost.
-    "gc_deletes": "-1",
 }
 
 # A dot would make the server read the key as a path.
@@ -83,14 +77,14 @@ class Indices:
         # By index and open object, the keys that are fields.
         self._open_keys: dict[tuple[str, str], set[str]] = {}
 
-    def install_template(self, name: str, fields: Json, *, dated: bool = False) -> None:
+    def install_template(self, name: str, fields: Json, order: Sequence[str] = (), *, dated: bool = False) -> None:
         if not self._installs_templates:
             return
         settings = {
             "number_of_shards": self._shards,
             # A single node stays green, and a cluster keeps a copy.
             "auto_expand_replicas": "0-1",
-            **_NEEDED_SETTINGS,
+            **_needed_settings(order),
         }
         template = {
             "index_patterns": [f"{name}-*" if dated else name],
@@ -100,7 +94,7 @@ class Indices:
         }
         self._client.request("PUT", f"/_index_template/{name}", template)
 
-    def prepare(self, index: str, fields: Json, *, stem: str | None = None) -> None:
+    def prepare(self, index: str, fields: Json, order: Sequence[str] = (), *, stem: str | None = None) -> None:
         """Create the index, or give it the fields that this release has added. `stem` is that of a dated index.
 
         The server is asked each time: it may have been wiped, and a write would then create an index that guesses.
@@ -109,8 +103,8 @@ class Indices:
         if uuid and uuid == self._ready.get(index):
             return
         self._open_keys = {place: keys for place, keys in self._open_keys.items() if place[0] != index}
-        self.install_template(stem or index, fields, dated=stem is not None)
-        if uuid or not self._create(index, fields):
+        self.install_template(stem or index, fields, order, dated=stem is not None)
+        if uuid or not self._create(index, fields, order):
             reply = self._client.request("PUT", f"/{index}/_mapping", _mapping(fields), allow=(400,))
             if reply.status == 400:
                 cause = f"the index {index} was made without batchscope's mapping ({reason(reply.body)})"
@@ -123,9 +117,9 @@ class Indices:
         found = reply.body.values() if reply.status != 404 else ()
         return next((str(each["settings"]["index"]["uuid"]) for each in found), None)
 
-    def _create(self, index: str, fields: Json) -> bool:
+    def _create(self, index: str, fields: Json, order: Sequence[str]) -> bool:
         """False if another writer was first. What batchscope depends on is given here, for a site without templates."""
-        body = {"settings": _NEEDED_SETTINGS, "mappings": _mapping(fields)}
+        body = {"settings": _needed_settings(order), "mappings": _mapping(fields)}
         reply = self._client.request("PUT", f"/{index}", body, allow=(400,))
         if reply.status == 400 and "already exists" not in reason(reply.body):
             raise self._client.failure(reply)
@@ -147,6 +141,15 @@ class Indices:
         self._open_keys[index, name] = known = known.union(added)
         if len(known) >= MAX_OPEN_KEYS:
             log.warning("%s: %s has %d keys. Further keys are stored but not searchable.", index, name, len(known))
+
+
+def _needed_settings(order: Sequence[str]) -> Json:
+    # Without gc_deletes, a deleted id refuses lower versions for a minute, and what is loaded again is lost.
+    settings: Json = {"mapping.total_fields.limit": FIELD_LIMIT, "gc_deletes": "-1"}
+    if order:
+        settings["sort.field"] = [key.removeprefix("-") for key in order]
+        settings["sort.order"] = ["desc" if key[0] == "-" else "asc" for key in order]
+    return settings
 
 
 def _mapping(fields: Json) -> Json:

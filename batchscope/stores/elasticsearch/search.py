@@ -71,12 +71,15 @@ def between(name: str, span: Between, *, is_date: bool) -> Json:
 
 
 def hits(client: Client, index: str, request: Json, limit: int | None = None) -> Iterator[Json]:
-    request = {"sort": ["_doc"], "version": True, **request}
+    request = {"version": True, **request}
+    order = request.get("sort", [])
     if limit is not None and limit <= PAGE_VALUES:
-        reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", {**request, "size": limit})
-        yield from reply.body["hits"]["hits"]
+        # With no count and no tie-breaker, a search in the index's own order stops once it has enough.
+        page = {"sort": order or ["_doc"], "size": limit, "track_total_hits": False}
+        yield from client.request("POST", f"/{index}/_search?{_OPTIONS}", request | page).body["hits"]["hits"]
     else:
-        yield from islice(_scroll(client, index, request), limit)
+        # Without the tie-breaker, OpenSearch's scroll drops the documents that lack a numeric sort field.
+        yield from islice(_scroll(client, index, request | {"sort": [*order, "_doc"]}), limit)
 
 
 def first_values(client: Client, index: str, query: Json, types: Mapping[str, str]) -> list[list[Any]]:

@@ -46,7 +46,7 @@ class ElasticsearchStore:
         """Install the templates of the statistics and of these collections. Creating an index does so too."""
         self._indices.install_template(self._statistics_stem, self._statistics_fields, dated=True)
         for collection in collections:
-            self._indices.install_template(self._index(collection), indices.properties(collection))
+            self._indices.install_template(self._index(collection), indices.properties(collection), collection.order)
 
     def check(self) -> None:
         """Raises unless the server answers and lets this user read."""
@@ -56,7 +56,7 @@ class ElasticsearchStore:
         if not documents:
             return []
         index, fields, now = self._index(collection), indices.properties(collection), int(time.time())
-        self._indices.prepare(index, fields)
+        self._indices.prepare(index, fields, collection.order)
         sources = [_source(collection, document, now) for document in documents]
         for name, kind in collection.open_objects.items():
             if kind != "stored":
@@ -95,8 +95,7 @@ class ElasticsearchStore:
         if fields is not None:
             request["_source"] = [*fields, f"{UNINDEXED}.id", *(f"{UNINDEXED}.entries.{name}" for name in fields)]
         if sort:
-            # Without the tie-breaker, OpenSearch's scroll drops the documents that lack a numeric sort field.
-            request["sort"] = [*(_order(collection, key) for key in sort), "_doc"]
+            request["sort"] = [_order(collection, key) for key in sort]
         return map(_document, search.hits(self._client, self._searchable(self._index(collection)), request, limit))
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
@@ -116,7 +115,7 @@ class ElasticsearchStore:
         index = self._index(collection)
         if ids:
             # A versioned delete creates a missing index, which must not happen without its template.
-            self._indices.prepare(index, indices.properties(collection))
+            self._indices.prepare(index, indices.properties(collection), collection.order)
             self._send(index, (bulk.delete(index, bulk.bounded_id(id_), version) for id_ in ids))
 
     def delete_where(self, collection: Collection, where: Where) -> None:

@@ -6,7 +6,8 @@ and over many documents that is a sum of the rates and a mean of the starts that
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
 
 from batchscope.schemas.documents import Between, Collection, Spread, Sums, Where
 from batchscope.stores.elasticsearch import search
@@ -14,6 +15,10 @@ from batchscope.stores.elasticsearch.client import Client
 from batchscope.stores.elasticsearch.indices import RATES, Json
 
 Keys = tuple[str | None, ...]
+Totals = dict[Keys, dict[str, float]]
+
+# A server gives one search of one shard a single core.
+SEARCHES_AT_ONCE, PERIODS_AHEAD = 4, 16
 
 
 def rates(spread: Spread, body: Json) -> dict[str, float]:
@@ -38,7 +43,7 @@ def by_period(
         for bucket in search.buckets(client, index, query, keys, values):
             yield tuple(bucket["key"][name] for name in by), bucket
 
-    def under_way(at: int) -> dict[Keys, dict[str, float]]:
+    def under_way(at: int) -> Totals:
         values: Json = {name: {"stats": {"field": f"{RATES}.{name}"}} for name in amounts}
         for name in amounts:
             weighted = {"value": {"field": start}, "weight": {"field": f"{RATES}.{name}"}}
@@ -52,16 +57,24 @@ def by_period(
             for keys, bucket in grouped({start: Between(end=at), end: Between(at)}, values)
         }
 
-    whole = {name: {"stats": {"field": name}} for name in (*amounts, *at_end)}
-    before = under_way(edges[0]) if edges else {}
-    for first, last in pairwise(edges):
-        ended, after = dict(grouped({end: Between(first, last)}, whole)), under_way(last)
-        for keys in ended | after:
-            bucket, totals = ended.get(keys), dict(after.get(keys, {}))
-            for name in whole:
-                if bucket and bucket[name]["count"]:
-                    totals[name] = totals.get(name, 0) + bucket[name]["sum"]
-            earlier = before.get(keys, {})
-            # Rounding can leave a trace below zero where a document ends just as the period starts.
-            yield Sums(first, keys, {name: max(total - earlier.get(name, 0), 0.0) for name, total in totals.items()})
-        before = after
+    def period(span: tuple[int, int]) -> tuple[Totals, Totals]:
+        whole = {name: {"stats": {"field": name}} for name in (*amounts, *at_end)}
+        ended = {
+            keys: {name: bucket[name]["sum"] for name in whole if bucket[name]["count"]}
+            for keys, bucket in grouped({end: Between(*span)}, whole)
+        }
+        return ended, under_way(span[1])
+
+    before, spans = under_way(edges[0]) if edges else {}, pairwise(edges)
+    with ThreadPoolExecutor(SEARCHES_AT_ONCE) as pool:
+        while some := list(islice(spans, PERIODS_AHEAD)):
+            for (first, _), (ended, after) in zip(some, pool.map(period, some), strict=True):
+                for keys in ended | after:
+                    totals, earlier = dict(after.get(keys, {})), before.get(keys, {})
+                    for name, amount in ended.get(keys, {}).items():
+                        totals[name] = totals.get(name, 0) + amount
+                    # Rounding can leave a trace below zero where a document ends just as the period starts.
+                    yield Sums(
+                        first, keys, {name: max(all_ - earlier.get(name, 0), 0.0) for name, all_ in totals.items()}
+                    )
+                before = after
