@@ -11,6 +11,7 @@ import typer
 
 from batchscope.cli import (
     alerts,
+    backup,
     consume,
     dashboards,
     demo,
@@ -45,6 +46,7 @@ app.command()(alerts.alerts)
 app.command()(serve.serve)
 app.command()(setup.setup)
 app.command()(repair.repair)
+app.command()(backup.backup)
 app.command()(fifemon.fifemon)
 app.command("fifemon-jobs")(fifemon.jobs)
 app.command("fifemon-slots")(fifemon.slots)
