@@ -2,9 +2,12 @@
 
 import gzip
 import resource
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import h5py
 import pytest
 
 from tests.support.processes import COMMAND
@@ -89,6 +92,7 @@ def test_a_listing_takes_no_more_memory_for_ten_times_the_jobs(tmp_path):
     script = """
 import sys
 from pathlib import Path
+from pathlib import Path
 from batchscope.producers.slurm.jobs import files
 from batchscope.runtime.settings import Settings
 
@@ -132,3 +136,13 @@ def test_too_many_series_are_refused_and_the_other_schedd_flows(tmp_path):
     query = ("query", "jobs.count", "--by", "user", "--start", "0", "--format", "csv", "--data", "data")
     rows = capped(*COMMAND, *query, cwd=tmp_path).stdout.splitlines()[1:]
     assert len(rows) == 1 and "ann" in rows[0]
+
+
+def test_a_profile_that_declares_200_million_rows_is_refused_unread(tmp_path):
+    good = next(Path(__file__).parents[1].glob("batchscope/samples/slurm/**/*_0_*.h5"))
+    with h5py.File(shutil.copy(good, tmp_path / good.name), "r+") as file:
+        [node] = file.values()
+        node["Tasks"].create_dataset("99", (200_000_000,), node["Tasks/0"].dtype, chunks=(1000,))
+    done = capped(*COMMAND, "run", good.name, "--data", "data", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "the limit is 1,024" in done.stderr and "slurm_profile_megabytes" in done.stderr

@@ -63,7 +63,7 @@ def batches(path: Path, settings: Settings, given: Path) -> list[SampleBatch | S
     """`given` is the path that the command named."""
     name = FILE_NAME.fullmatch(path.name)
     # Content before name: renaming a damaged file would not help.
-    is_merged, runs = _load(path, name["step"] if name else "")
+    is_merged, runs = _load(path, name["step"] if name else "", settings.slurm_profile_megabytes)
     if name is None and not is_merged:
         cause = "the name does not give the job and step, which Slurm records nowhere else"
         raise BadInput(path, cause, "Rename it to JOB_STEP_NODE.h5, such as 102_0_node01.h5.")
@@ -72,7 +72,7 @@ def batches(path: Path, settings: Settings, given: Path) -> list[SampleBatch | S
     return [*found, *owners.claims(None if is_merged else owners.user_of(path, given), found)]
 
 
-def _load(path: Path, step: str) -> tuple[bool, list[Run]]:
+def _load(path: Path, step: str, most_megabytes: float) -> tuple[bool, list[Run]]:
     try:
         # Many cluster file systems have no locks, which must not stop a reader.
         with h5py.File(path, "r", locking="best-effort") as file:
@@ -80,14 +80,24 @@ def _load(path: Path, step: str) -> tuple[bool, list[Run]]:
             steps = (
                 {name: group.get("Nodes", {}) for name, group in file["Steps"].items()} if is_merged else {step: file}
             )
-            runs = [
-                run for name, nodes in steps.items() for node in nodes for run in _runs(path, name, node, nodes[node])
+            found = [
+                each
+                for name, nodes in steps.items()
+                for node in nodes
+                for each in _tables(path, name, node, nodes[node])
             ]
+            # By what they declare, which can be far more than the file's size.
+            if (megabytes := sum(dataset.nbytes for *_, dataset in found) / 2**20) > most_megabytes:
+                cause = f"its tables hold {megabytes:,.0f} MB, and the limit is {most_megabytes:,.0f}"
+                raise BadInput(path, cause, "Raise slurm_profile_megabytes, or sample less often with --acctg-freq.")
+            runs = [run for each in found for run in _runs(path, *each)]
+    except MemoryError as error:
+        raise BadInput(path, "it does not fit in memory", "Allow more, or give the files of single nodes.") from error
     except BlockingIOError as error:
         cause = "it is locked, because its step is still running"
         raise Locked(path, cause, "Read it again once the step has ended.") from error
     # h5py reports damage under any of these, depending on where in the file it lies.
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, AttributeError, MemoryError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, AttributeError) as error:
         raise _explained(path, error) from error
     if not runs and is_merged:
         cause = "it has no tables: its job was still running when it was merged, or ended before the first sample"
@@ -109,7 +119,7 @@ def _explained(path: Path, error: Exception) -> BadInput:
     return BadInput(path, f"it is damaged ({error})", "Copy it again from Slurm's ProfileHDF5Dir.")
 
 
-def _runs(path: Path, step: str, node: str, group: h5py.HLObject) -> Iterator[Run]:
+def _tables(path: Path, step: str, node: str, group: h5py.HLObject) -> Iterator[tuple[str, str, str, h5py.Dataset]]:
     is_group = isinstance(group, h5py.Group)
     if is_group and ("Time Series" in group or _OLD_STEP.fullmatch(node)):
         cause = "it has the layout of Slurm before 15.08, which is not supported"
@@ -120,8 +130,12 @@ def _runs(path: Path, step: str, node: str, group: h5py.HLObject) -> Iterator[Ru
     for series in rows.KINDS:
         if series in group:
             for task, dataset in group[series].items() if series == "Tasks" else [("", group[series])]:
-                table = dataset[()]
-                columns = table.dtype.names or ()
-                kind = tables.checked_kind(f"{path}: {dataset.name}", columns)
-                if len(table):
-                    yield Run(kind, step, node, task, {column: table[column] for column in columns})
+                yield step, node, task, dataset
+
+
+def _runs(path: Path, step: str, node: str, task: str, dataset: h5py.Dataset) -> Iterator[Run]:
+    table = dataset[()]
+    columns = table.dtype.names or ()
+    kind = tables.checked_kind(f"{path}: {dataset.name}", columns)
+    if len(table):
+        yield Run(kind, step, node, task, {column: table[column] for column in columns})
