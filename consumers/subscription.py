@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from batchscope.consumers.sinks import Driver
 from batchscope.runtime import freshness, health, telemetry
-from batchscope.runtime.kafka import admin, client, lag, reader
+from batchscope.runtime.kafka import admin, changes, client, lag, reader
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.kafka.holds import Holds, decode_until_newer
 from batchscope.runtime.kafka.publisher import Publisher
@@ -38,6 +38,8 @@ def consume(settings: Settings, group: str, driver: Driver, sink: Sink) -> None:
         lag.watch(settings, group, [topic.full_name(settings.prefix) for topic in driver.topics], subscription.reached)
         while not stopping.is_set():
             subscription.checkpoint(subscription.gather())
+            if subscription.topics.is_due:
+                subscription.topics.check()
             loop.progress()
 
 
@@ -47,9 +49,9 @@ class Subscription:
         self._sink = sink
         self._topics = {topic.full_name(settings.prefix): topic for topic in driver.topics}
         needs = admin.Needs(driver.topics, [DEAD_LETTERS, *driver.writes], group, driver.describes)
-        self._publisher = Publisher(
-            settings, retry_until_available(lambda: admin.ensure_topics(settings, needs)), retry=True
-        )
+        layout = retry_until_available(lambda: admin.ensure_topics(settings, needs))
+        self._publisher = Publisher(settings, layout, retry=True)
+        self.topics = changes.Watch(settings, layout, driver.topics)
         self._earlier = reader.Reader(settings, group)
         self._written: deque[tuple[float, Offsets]] = deque()
         self._taken_over: list[TopicPartition] = []

@@ -86,6 +86,8 @@ ALL = (
 IN_ONE_PROCESS = tuple(stage for stage in ALL if not stage.shares)
 
 READS = (*(stage.input for stage in ALL), *(stage.changelog for stage in ALL if stage.changelog))
+# The topics whose keys must stay in their partitions.
+KEYED = tuple(stage.input for stage in ALL if not stage.stateless)
 WRITES = tuple(
     dict.fromkeys([*(t for stage in ALL for t in (*stage.outputs, stage.changelog) if t), topics.DEAD_LETTERS])
 )

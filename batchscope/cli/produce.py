@@ -1,5 +1,6 @@
 """`batchscope produce`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -98,14 +99,18 @@ def rocm(
 
 def publish(settings: "Settings", inputs: "Inputs") -> None:
     """A service waits for Kafka as long as it takes. A one-off command fails, so that a person or cron is told."""
+    from batchscope.runtime.database import folder_lock
     from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
 
     if inputs.goes_on:
         options.answer_probes(settings)
     destination = KafkaDestination(settings, retry=inputs.goes_on)
-    # Sources start first, so that those that buffer can do so while Kafka is down.
-    sources = inputs.sources(settings, destination.saved)
-    destination.connect()
-    pump(sources, destination, settings.publish_seconds)
+    # Two would overwrite each other's place in the history. Without history, no folder is needed.
+    is_locked = inputs.pool and (settings.history or settings.data.exists())
+    with folder_lock(settings.data / "pool", "another producer of a pool") if is_locked else nullcontext():
+        # Sources start first, so that those that buffer can do so while Kafka is down.
+        sources = inputs.sources(settings, destination.saved)
+        destination.connect()
+        pump(sources, destination, settings.publish_seconds)
     options.finish(inputs.goes_on)

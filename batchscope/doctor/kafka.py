@@ -6,9 +6,10 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, TopicDescription  # type: ignore[attr-defined]
 
 from batchscope.processors import stages
-from batchscope.runtime.kafka import admin, client, rights, security
+from batchscope.runtime.kafka import admin, changes, client, rights, security
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
+from batchscope.schemas.errors import BatchscopeError, Forbidden
 from batchscope.schemas.findings import Finding, Severity
 from batchscope.schemas.topics import Topic
 
@@ -48,8 +49,15 @@ def _partitions(found: Mapping[Topic, TopicDescription], settings: Settings) -> 
             state, source = found[stage.changelog], found[stage.input]
             if len(state.partitions) != len(source.partitions):
                 cause = f"it has {len(state.partitions)} partitions, and {source.name} has {len(source.partitions)}"
-                fix = "State lives with its partition, so the number is fixed: start again under a new prefix."
-                yield Finding(Severity.ERROR, f"topic {state.name}", cause, fix)
+                yield Finding(Severity.ERROR, f"topic {state.name}", cause, changes.FIXED)
+    try:
+        counts = {topic: len(found[topic].partitions) for topic in stages.KEYED if topic in found}
+        changes.check_partitions(settings, "process", counts)
+    except Forbidden:
+        cause = "whether partitions were added was not checked"
+        yield Finding(Severity.NOTE, f"Kafka at {settings.kafka}", cause, "That needs Describe on the workers' group.")
+    except BatchscopeError as error:
+        yield Finding(Severity.ERROR, error.place, error.cause, error.fix)
     for description in found.values():
         place = f"topic {description.name}"
         if any(part.leader is None or len(part.isr) < len(part.replicas) for part in description.partitions):

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import os
+import sys
 import time
-from contextlib import suppress
 from typing import Any
 
 from faust import App, SASLCredentials, SSLCredentials
@@ -14,7 +15,7 @@ from batchscope.processors.worker.fetching import BundlingConsumer
 from batchscope.processors.worker.shard import Connections
 from batchscope.runtime import health
 from batchscope.runtime.database import folder_lock
-from batchscope.runtime.kafka import admin, client, lag, security, upgrade
+from batchscope.runtime.kafka import admin, changes, client, lag, security, upgrade
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.kafka.reader import Reader
@@ -35,7 +36,7 @@ def run(settings: Settings) -> None:
     """Until the process is told to stop."""
     needs = admin.Needs(stages.READS, stages.WRITES, GROUP)
     layout = retry_until_available(lambda: admin.ensure_topics(settings, needs, upgrade.NEEDS))
-    _check_partitions(settings, layout)
+    retry_until_available(lambda: _check_partitions(settings, layout))
     with folder_lock(settings.data / "worker", "another `batchscope process`"):
         asyncio.run(_serve(settings, layout))
 
@@ -44,8 +45,8 @@ def _check_partitions(settings: Settings, layout: Layout) -> None:
     for stage in stages.ALL:
         if stage.changelog and layout.partitions[stage.changelog] != layout.partitions[stage.input]:
             cause = f"its number of partitions differs from that of {stage.input.full_name(settings.prefix)}"
-            fix = "State lives with its partition, so the number is fixed: start again under a new prefix."
-            raise BatchscopeError(f"topic {stage.changelog.full_name(settings.prefix)}", cause, fix)
+            raise BatchscopeError(f"topic {stage.changelog.full_name(settings.prefix)}", cause, changes.FIXED)
+    changes.check_partitions(settings, GROUP, {topic: layout.partitions[topic] for topic in stages.KEYED})
 
 
 def _credentials(settings: Settings) -> SASLCredentials | SSLCredentials | None:
@@ -86,6 +87,9 @@ def _new_app(settings: Settings) -> App:
 async def _serve(settings: Settings, layout: Layout) -> None:
     app = _new_app(settings)
     app.transport.Consumer = BundlingConsumer  # type: ignore[misc]
+    BundlingConsumer.notes = {
+        topic.full_name(settings.prefix): changes.note(layout.partitions[topic]) for topic in stages.READS
+    }
     agents = []
     for stage in stages.ALL:
         connections = Connections(settings, layout, Publisher(settings, layout, retry=True), Reader(settings, GROUP))
@@ -110,7 +114,7 @@ async def _serve(settings: Settings, layout: Layout) -> None:
     starting = asyncio.create_task(app.start())
     timers = [asyncio.create_task(_checkpoint_regularly(agent)) for agent in agents]
     try:
-        await _watch(app, starting, agents, settings)
+        await _watch(app, starting, agents, settings, layout)
         await release()
         _raise_any_failure(agents)
         # A replay that is cut short is sent again.
@@ -127,25 +131,36 @@ async def _checkpoint_regularly(agent: StageAgent) -> None:
             await asyncio.gather(asyncio.sleep(agent.interval), asyncio.shield(agent.checkpoint()))
 
 
-async def _watch(app: App, starting: asyncio.Task[None], agents: list[StageAgent], settings: Settings) -> None:
+async def _watch(
+    app: App, starting: asyncio.Task[None], agents: list[StageAgent], settings: Settings, layout: Layout
+) -> None:
     """Returns when told to stop, and raises when the worker can no longer be trusted."""
     fix = "Start the worker again; nothing is lost."
-    settled_at = logged_in_at = time.monotonic()
+    settled_at, topics = time.monotonic(), changes.Watch(settings, layout, {*stages.READS, *stages.WRITES})
     while not stopping.is_set():
         await asyncio.sleep(WATCH_SECONDS)
         _raise_any_failure(agents)
         reason = app.crash_reason or (starting.exception() if starting.done() else None)
-        if reason or time.monotonic() - logged_in_at > settings.kafka_session_seconds:
-            # Faust takes a refused login for an outage, and would wait for ever.
-            with suppress(Unavailable):
-                await asyncio.to_thread(admin.connect, settings)
-            logged_in_at = time.monotonic()
+        # Faust takes a refused login for an outage too, and would wait for ever.
+        if reason or topics.is_due:
+            await asyncio.to_thread(topics.check)
+        if reason and not any(agent.reached() for agent in agents):
+            await asyncio.to_thread(_begin_again_if_down, settings)
         if reason or app.should_stop:
             raise BatchscopeError(f"Kafka at {settings.kafka}", f"Faust stopped ({reason!r})", fix)
         if not app.rebalancing:
             settled_at = time.monotonic()
         elif time.monotonic() - settled_at > MAX_REBALANCE_SECONDS:
             raise BatchscopeError(f"Kafka at {settings.kafka}", "a rebalance never ended", fix)
+
+
+def _begin_again_if_down(settings: Settings) -> None:
+    """Faust gives up if no broker answers at its start, and cannot be started twice in one interpreter."""
+    try:
+        admin.connect(settings)
+    except Unavailable:
+        if not stopping.is_set():
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def _raise_any_failure(agents: list[StageAgent]) -> None:

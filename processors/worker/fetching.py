@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 from faust.transport.drivers import aiokafka
 from faust.types import TP, ConsumerMessage
@@ -27,10 +27,27 @@ class Bundle(ConsumerMessage):
         self.messages = messages
 
 
+class _NotingThread(aiokafka.AIOKafkaConsumerThread):
+    """Faust has no way to commit metadata."""
+
+    logger = logging.getLogger("faust.noting")
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        made = super()._create_worker_consumer(transport)
+        commit, notes = made.commit, cast(BundlingConsumer, self.consumer).notes
+        made.commit = lambda offsets: commit({tp: (at.offset, notes[tp.topic]) for tp, at in offsets.items()})
+        return made
+
+
 class BundlingConsumer(aiokafka.Consumer):
     # Among Faust's loggers, which are kept quiet.
     logger = logging.getLogger("faust.bundling")
     _has_backlog = False
+    # By topic, what is committed with each of its offsets.
+    notes: Mapping[str, str]
+
+    def _new_consumer_thread(self) -> aiokafka.AIOKafkaConsumerThread:
+        return _NotingThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         if not self._has_backlog:

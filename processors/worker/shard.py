@@ -8,7 +8,7 @@ from pathlib import Path
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.runtime import database, freshness, health, telemetry
-from batchscope.runtime.kafka import client
+from batchscope.runtime.kafka import changes, client
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.client import Message, NewerRelease
 from batchscope.runtime.kafka.publisher import Publisher
@@ -49,6 +49,8 @@ class Shard:
         self._publisher = connections.publisher
         self._reader = connections.reader
         self._input = stage.input.full_name(settings.prefix)
+        if partition >= (count := self._layout.partitions[stage.input]):
+            raise changes.grown(self._input, count)
         self._state_topic = stage.changelog or stage.input
         self.next_offset = self._reader.committed(self._input, partition)
 

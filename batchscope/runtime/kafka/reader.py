@@ -41,6 +41,12 @@ class Reader:
         with client.reaching(self._settings):
             return max(0, _offset(self._consumer.committed([TopicPartition(topic, partition)], self._timeout)))
 
+    def notes(self, topic: str, partitions: int) -> set[str]:
+        """The metadata that the group committed with its offsets."""
+        with client.reaching(self._settings):
+            asked = [TopicPartition(topic, number) for number in range(partitions)]
+            return {answer.metadata or "" for answer in self._consumer.committed(asked, self._timeout)}
+
     def first_since(self, topic: str, partition: int, since: float) -> int | None:
         with client.reaching(self._settings):
             asked = [TopicPartition(topic, partition, int(since * 1000))]
