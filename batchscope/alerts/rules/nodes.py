@@ -1,6 +1,6 @@
 """Rules on nodes, for operators."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from batchscope.alerts.moment import Moment, list_path
@@ -15,6 +15,8 @@ from batchscope.schemas.job import HOUR, Job, nodes_of
 BAD_NODE_SECONDS, LEAST_USERS, TIMES_AS_OFTEN = 6 * HOUR, 3, 3
 # Running out of memory or time is the job's doing.
 _OF_THE_NODE = ("failed", "node_fail", "boot_fail")
+# In place of a node's name, for the whole cluster.
+_ALL = ""
 # An agent that has been silent for longer was probably taken away.
 FORGOTTEN_SECONDS = 7 * 86400
 
@@ -24,15 +26,14 @@ def bad_node(moment: Moment) -> Iterator[Alert]:
     for job in moment.ended(BAD_NODE_SECONDS, _OF_THE_NODE):
         for node in nodes_of(job):
             by_node[job.cluster, node].append(job)
-    counts: dict[str, tuple[int, int]] = {}
+    counts: dict[str, tuple[Counter[str], Counter[str]]] = {}
     for (cluster, node), failed in by_node.items():
         users = {job.user for job in failed}
         if len(failed) < moment.settings.alert_bad_node_failures or len(users) < LEAST_USERS:
             continue
         if cluster not in counts:
-            counts[cluster] = _counts(moment, {"cluster": cluster})
-        all_failed, everywhere = counts[cluster]
-        failures, here = _counts(moment, {"cluster": cluster, "node_names": node})
+            counts[cluster] = _counts(moment, cluster)
+        failures, here, all_failed, everywhere = (each[key] for key in (node, _ALL) for each in counts[cluster])
         if everywhere <= here:
             continue
         rate, elsewhere = failures / here, (all_failed - failures) / (everywhere - here)
@@ -50,12 +51,15 @@ def bad_node(moment: Moment) -> Iterator[Alert]:
             )
 
 
-def _counts(moment: Moment, where: Where) -> tuple[int, int]:
-    """The runs that failed so, and all that ended. A run on a node that failed counts even if it was requeued."""
-    span = Between(moment.time - BAD_NODE_SECONDS, moment.time)
-    found = moment.ledger.find(LEDGER, {**where, "held_until": span, "queued": False}, fields=["status", "started_at"])
-    statuses = [body["status"] for _, _, body in found if "started_at" in body]
-    return sum(status in _OF_THE_NODE for status in statuses), len(statuses)
+def _counts(moment: Moment, cluster: str) -> tuple[Counter[str], Counter[str]]:
+    """By node, the runs that failed so, and all that ended. One that its node failed counts even if it was requeued."""
+    where: Where = {"cluster": cluster, "held_until": Between(moment.time - BAD_NODE_SECONDS, moment.time)}
+    failed, ended = Counter[str](), Counter[str]()
+    for _, _, run in moment.ledger.find(LEDGER, {**where, "queued": False}, fields=["status", "node_names"]):
+        for node in (*run["node_names"], _ALL) if run.get("node_names") else ():
+            ended[node] += 1
+            failed[node] += run["status"] in _OF_THE_NODE
+    return failed, ended
 
 
 def node_down(moment: Moment) -> Iterator[Alert]:
