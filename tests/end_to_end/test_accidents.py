@@ -49,7 +49,8 @@ def test_added_partitions_stop_the_workers_for_good_and_the_doctor_says_why(depl
     site.wait_until_read("process", topics.JOB_FACTS)
     # All alike, so that no two topics differ.
     more = [NewPartitions(topic.full_name(site.prefix), 5) for topic in topics.ALL]
-    for added in (admin := AdminClient({"bootstrap.servers": kafka.bootstrap})).create_partitions(more).values():
+    admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
+    for added in admin.create_partitions(more).values():
         added.result()
     assert worker.process.wait(60) == 1 and "partitions were added to the 3 that it had" in worker.log
     said = "it has 5 partitions, and its state was built with 3"
