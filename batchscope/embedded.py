@@ -137,6 +137,9 @@ class Pipeline:
     def checkpoint(self, records: Sequence[RawRecord | DeadLetter], positions: Mapping[str, str]) -> None:
         """State, results and positions are one transaction, committed once the other sinks have their share."""
         with self._connection:
+            # The alert service writes here too, which would void a transaction that began by reading.
+            if not self._connection.in_transaction:
+                self._connection.execute("BEGIN IMMEDIATE")
             self.refused += [record for record in records if isinstance(record, DeadLetter)]
             given: list[Record] = [record for record in records if not isinstance(record, DeadLetter)]
             self._write(given + stages.chain(self._folds, given))

@@ -1,6 +1,7 @@
 """`alerts --send`: goes through the rules, keeps the store up to date, and delivers."""
 
 import logging
+import sqlite3
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
@@ -128,6 +129,11 @@ def _for_writing(settings: Settings) -> Iterator[Store]:
     if settings.elasticsearch:
         with closing(open_store(settings)) as store:
             yield store
-    else:
-        with closing(database.connect(settings.data / database.STORE_FILE)) as connection, connection:
+        return
+    path = settings.data / database.STORE_FILE
+    try:
+        with closing(sqlite3.connect(path)) as connection, connection:
             yield SqliteStore(connection)
+    # `run` keeps it locked while it waits for a server. Delivery must not wait with it.
+    except sqlite3.OperationalError as error:
+        raise Unavailable(path, f"it takes no alerts ({error})", "Check `batchscope run`, and the disk.") from error

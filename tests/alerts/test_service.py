@@ -1,21 +1,26 @@
 """Rounds of the service, against a real SMTP server and a webhook's."""
 
 import re
+import sqlite3
 import time
 from contextlib import closing
 
 import pytest
 
 from batchscope.alerts import service
+from batchscope.alerts.outbox import Outbox
+from batchscope.consumers.nodes import NodeSink
 from batchscope.query import alerts
 from batchscope.query.viewer import ADMIN
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.slurm_jobs import SlurmJobBatch, SlurmNode
 from batchscope.stores.opening import open_store
 from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.alerts import MailServer, webhook
 from tests.support.jobs import load, slurm_job
+from tests.support.stores import rest, search_store
 
 NAME = "x\r\nBcc: eve@example.org\r\n.\r\n``` <!channel> @here \x1b[2J"
 
@@ -60,6 +65,30 @@ def test_mail_waits_for_its_server_and_each_user_hears_once_of_their_own(data, m
     assert "Job 7 (x Bcc: eve@example.org" in " ".join(text.split())
     assert "https://pages.example.org/batchscope/jobs/report?job=7&" in text
     assert "\x1b" not in text and "bens-job" not in text and "bens-job" in bens.get_content()
+
+
+def test_a_store_that_is_locked_holds_up_no_mail_and_gets_the_alerts_later(data, mail):
+    with closing(database.connect(data / database.STORE_FILE)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert not one_round(data, mail.start())
+    assert one_round(data, mail) and len(mail.mails) == 2
+    with closing(open_store(Settings(data=data))) as store:
+        assert len(list(alerts.raised(store, ADMIN))) == 2
+
+
+def test_on_a_search_server_an_alert_is_stored_with_its_start_and_end(opensearch, prefix, tmp_path):
+    settings, now = Settings(data=tmp_path, elasticsearch=opensearch.url, prefix=prefix), int(time.time())
+    with search_store(opensearch.url, prefix) as store, closing(sqlite3.connect(":memory:")) as memory:
+        rounds = service.Service(settings, Outbox(memory, settings))
+        slurm_job(store)
+        for at, state in ((now - 120, "down"), (now - 60, "down"), (now, "idle")):
+            NodeSink(store).write([SlurmJobBatch("alpha", at, [], nodes=[SlurmNode(node="n1", state=state, cpus=8)])])
+            rest(f"{opensearch.url}/{prefix}-*/_refresh", "POST")
+            assert rounds.round(at)
+        [alert] = alerts.ended(store, ADMIN, 0, 10)
+        assert (alert.rule, alert.time, alert.ended_at) == ("node_down", now - 120, now)
+        assert list(alerts.raised(store, ADMIN)) == []
+        assert [alerts.service(store, at).is_running for at in (now + 60, now + 600)] == [True, False]
 
 
 def test_a_rehearsal_reaches_the_operators_alone(data, mail):

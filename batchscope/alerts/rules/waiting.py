@@ -59,6 +59,7 @@ def _alerts(moment: Moment, whole: members.Whole) -> Iterator[Alert]:
         if kind.busy_cores and now.cpus:
             used.append(f"{kind.busy_cores.most:.1f} of {now.cpus:g} cores")
         said = " ".join(kind.notes) if is_too_little else f"Those that completed used at most {' and '.join(used)}."
+        saving = (views.saving(kind) or "").replace("That saves", "A smaller request saves")
         yield Alert(
             rule="oversized_array",
             subject=f"{first.id} {kind.name or ''}".strip(),
@@ -67,7 +68,7 @@ def _alerts(moment: Moment, whole: members.Whole) -> Iterator[Alert]:
             user=first.user,
             account=first.account,
             evidence=f"{views.title(sized)} asks for too {'little' if is_too_little else 'much'}. {said}".strip(),
-            cost=f"Its {kind.waiting:,} waiting members may be killed too." if is_too_little else views.saving(kind),
+            cost=f"Its {kind.waiting:,} waiting members may be killed too." if is_too_little else saving or None,
             fix=f"`batchscope size {whole.id}` gives the current line. It was:\n{kind.command}",
             path=report_path(first, whole.id),
         )
