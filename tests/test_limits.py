@@ -33,9 +33,9 @@ def capped(*command, cwd=None):
     return done
 
 
-def bomb(head):
+def bomb(head, members=256):
     """4 MB of gzip members that unpack to one line of 4 GiB."""
-    return gzip.compress(head) + gzip.compress(b"1" * 2**24) * 256
+    return gzip.compress(head) + gzip.compress(b"1" * 2**24) * members
 
 
 def test_bombs_and_deep_nesting_are_refused_and_the_good_file_flows(tmp_path):
@@ -47,9 +47,10 @@ def test_bombs_and_deep_nesting_are_refused_and_the_good_file_flows(tmp_path):
         "extract_1.csv.gz": (bomb(EXTRACT), "a line has over 4,000,000 characters"),
         "sinfo.txt.gz": (bomb(b"NODELIST|STATE|CPUS\n"), "a line has over 4,000,000 characters"),
         "sacct.json.gz": (bomb(b'{"meta": {"Slurm": 1}, "jobs": [{"name": "'), "within 64,000,000 characters"),
-        "header/pmc_perf.csv.gz": (bomb(b"Dispatch_ID,"), "a line has over 4,000,000 characters"),
+        "header/pmc_perf.csv.gz": (bomb(b"Dispatch_ID,", 8), "a line has over 4,000,000 characters"),
+        "huge/pmc_perf.csv.gz": (bomb(b"Dispatch_ID,"), "pass the limit of 1,024 MB"),
         "row/pmc_perf.csv.gz": (
-            bomb(b"Dispatch_ID,Kernel_Name,GPU_ID,Start_Timestamp,End_Timestamp\n0,k,0,1,2\n1,"),
+            bomb(b"Dispatch_ID,Kernel_Name,GPU_ID,Start_Timestamp,End_Timestamp\n0,k,0,1,2\n1,", 8),
             "is not valid CSV",
         ),
         "squeue.json": (b'{"meta": {"Slurm": ' + DEEP + b"}}", "cut short or garbled"),

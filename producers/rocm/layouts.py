@@ -1,7 +1,7 @@
 """The files of one folder as one profile. The layout is told from the headers, since the files do not name theirs."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from batchscope.producers.rocm.names import (
     TIMES_FILE,
     UNJOINED_FILE,
     as_written,
+    is_gzipped,
 )
 from batchscope.producers.rocm.tables import Table
 from batchscope.schemas.dispatches import Workload
@@ -71,6 +72,19 @@ def stray(path: Path, named: bool) -> BadInput | None:
 def database_refusal(path: Path) -> BadInput:
     fix = f"Convert it with `rocpd convert -i {path} --output-format csv -d DIR`, and give DIR."
     return BadInput(path, "it is a rocpd database, which cannot be read as it is", fix)
+
+
+def check_size(folders: Iterable[Path], most_megabytes: float) -> None:
+    """Raises BadInput if the tables of these folders unpack to more. It unpacks no more than that."""
+    room = int(most_megabytes * 2**20)
+    for files in map(files_in, folders):
+        names = [name for name in files if PASS_FILE.fullmatch(name) or ROCPROFV3_FILE.fullmatch(name)]
+        for path in (files[name] for name in ([JOINED_FILE] if JOINED_FILE in files else names)):
+            with tables.opened(path) as file:
+                room -= file.seek(room + 1) if is_gzipped(path) else path.stat().st_size
+            if room < 0:
+                cause = f"with this file, the workload's tables pass the limit of {most_megabytes:,g} MB"
+                raise BadInput(path, cause, "Raise gpu_workload_megabytes, or profile fewer dispatches.")
 
 
 def load(folder: Path, counters: Collection[str] | None) -> Profile:

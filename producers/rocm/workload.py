@@ -78,6 +78,7 @@ def read(
     with progress.bar(name) as show:
         try:
             _take(name, folder, taken)
+            layouts.check_size([folder, *ranks.folders_in(folder)], settings.gpu_workload_megabytes)
             events: list[WorkloadEvent] = []
             runs = {f"{name}-{run}" if run else name: each for run, each in ranks.load_runs(folder, None).items()}
             for own, profiles in runs.items():

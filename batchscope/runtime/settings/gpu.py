@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from batchscope.runtime.settings.core import Positive
 from batchscope.runtime.settings.patterns import matching
 
 
@@ -10,3 +11,4 @@ from batchscope.runtime.settings.patterns import matching
 class GpuSettings:
     # The team that imported workloads belong to.
     team: Annotated[str, matching("^[^/]+$", "a name without /")] = "default"
+    gpu_workload_megabytes: Positive = 1024
