@@ -3,11 +3,10 @@
 import logging
 import time
 from collections.abc import Collection, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 
-from batchscope.runtime.kafka import admin, client
+from batchscope.runtime.kafka import admin, client, groups
 from batchscope.runtime.kafka.admin import Layout
-from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError, Unavailable
 from batchscope.schemas.topics import Topic
@@ -59,10 +58,9 @@ def note(partitions: int) -> str:
 
 def check_partitions(settings: Settings, group: str, partitions: Mapping[Topic, int]) -> None:
     """Raises if the group has read one of these topics when it had another number."""
-    with closing(Reader(settings, group)) as reader:
-        for topic, count in partitions.items():
-            name = topic.full_name(settings.prefix)
-            for noted in reader.notes(name, count):
-                if noted.startswith(_NOTE) and noted != note(count):
-                    cause = f"it has {count} partitions, and its state was built with {noted.removeprefix(_NOTE)}"
-                    raise BatchscopeError(f"topic {name}", cause, FIXED)
+    counts = {topic.full_name(settings.prefix): count for topic, count in partitions.items()}
+    for name, notes in groups.notes(settings, group, counts).items():
+        for noted in notes:
+            if noted.startswith(_NOTE) and noted != note(counts[name]):
+                cause = f"it has {counts[name]} partitions, and its state was built with {noted.removeprefix(_NOTE)}"
+                raise BatchscopeError(f"topic {name}", cause, FIXED)

@@ -1,6 +1,6 @@
 """What consumer groups show from outside: which release their members run, and how far they have read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from confluent_kafka import KafkaError, KafkaException
@@ -34,6 +34,14 @@ def offsets(settings: Settings, group: str, topic: str, partitions: int) -> list
     # Not with the admin client, in which librdkafka crashes if the group's coordinator has just moved.
     with closing(Reader(settings, group)) as reader:
         return [reader.committed(topic, number) for number in range(partitions)]
+
+
+def notes(settings: Settings, group: str, partitions: Mapping[str, int]) -> dict[str, set[str]]:
+    """By topic, the metadata that the group has committed. Raises as `runs_only_this_release` does."""
+    # A consumer that lacks the right would only time out.
+    _client_ids(settings, [group])
+    with closing(Reader(settings, group)) as reader:
+        return {topic: reader.notes(topic, count) for topic, count in partitions.items()}
 
 
 def _client_ids(settings: Settings, groups: Sequence[str]) -> set[str]:
