@@ -26,14 +26,15 @@ _OTHER_USERS = ("daemon", "games", "nobody")
 
 
 class Slurm(Server):
-    """`config` is extra lines for slurm.conf, and `accounting_config` for slurmdbd.conf."""
+    """`config` is extra lines for slurm.conf, and `accounting_config` for slurmdbd.conf. `zone` is a value of TZ."""
 
     name = "slurm"
     # Only root can run the jobs of several users.
     keeps_root = True
 
-    def __init__(self, config: Sequence[str] = (), accounting_config: Sequence[str] = ()) -> None:
+    def __init__(self, config: Sequence[str] = (), accounting_config: Sequence[str] = (), zone: str = "UTC") -> None:
         super().__init__(config)
+        self._zone = zone
         self._accounting_config = accounting_config
         self.version = os.environ.get(VARIABLE) or DEFAULT_VERSION
         self.administrator = pwd.getpwuid(os.geteuid()).pw_name
@@ -59,7 +60,7 @@ class Slurm(Server):
         other = pwd.getpwnam(user) if user and user != self.administrator else None
         done = subprocess.run(
             [self.bin / command, *arguments],
-            env={**self._daemon_environment(), "SLURM_TIME_FORMAT": "%s", "TZ": "UTC"},
+            env={**self._daemon_environment(), "SLURM_TIME_FORMAT": "%s"},
             cwd=self.work,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -212,7 +213,7 @@ class Slurm(Server):
         return self._daemons[-1]
 
     def _daemon_environment(self) -> dict[str, str]:
-        return {**self.environment, "PATH": f"{self.bin}:/usr/bin:/bin"}
+        return {**self.environment, "PATH": f"{self.bin}:/usr/bin:/bin", "TZ": self._zone}
 
     def _database_options(self) -> list[str]:
         return [

@@ -47,5 +47,5 @@ def test_the_hints_work_and_a_second_demo_on_a_terminal_serves_one_day(tmp_path)
             second.terminate()
         assert second.wait(60) == 0
     with closing(open_store(Settings(data=data))) as store:
-        # Twelve nodes, with a sample in each minute of one day.
-        assert sum(row.count for row in query(store, "host.cpu_used_percent")) == 12 * 1440
+        # Thirteen nodes, with a sample in each minute of one day.
+        assert sum(row.count for row in query(store, "host.cpu_used_percent")) == 13 * 1440

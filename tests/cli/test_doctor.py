@@ -2,6 +2,7 @@
 
 import re
 import socket
+import threading
 
 import httpx
 import pytest
@@ -76,12 +77,21 @@ def test_a_real_carbon_that_drops_new_series_is_found_by_its_counter(start_serve
     conf.write_text(conf.read_text().replace("MAX_CREATES_PER_MINUTE = inf", "MAX_CREATES_PER_MINUTE = 1"))
     server.start()
 
-    def dropping():
+    # Each second's count replaces the last in its minute, so new series must keep coming while the doctor starts.
+    def flood():
         with socket.create_connection((server.host, server.line_port)) as carbon:
-            carbon.sendall("".join(f"new.series{number} 1 -1\n" for number in range(50)).encode())
+            while not done.wait(0.2):
+                carbon.sendall("".join(f"new.series{number} 1 -1\n" for number in range(50)).encode())
+
+    def dropping():
         assert "warning: carbon dropped the points of new series" in batchscope(*arguments, expect=1).stdout
 
-    eventually(dropping)
+    done = threading.Event()
+    threading.Thread(target=flood).start()
+    try:
+        eventually(dropping)
+    finally:
+        done.set()
 
 
 @pytest.mark.parametrize("protocol", ["pickle", "plaintext"])

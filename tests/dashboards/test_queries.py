@@ -136,7 +136,7 @@ def test_dropdowns_narrow_users_and_hosts(folder):
     [held] = Board(folder, "users", user=["chen", "farah"]).data("Held jobs")
     assert newest(held) == Counter(job.user for job in HELD if job.user in ("chen", "farah"))
     hosts = Board(folder, "hosts", group="gpu")
-    assert hosts.choices["host"] == sorted(hosts.data("CPU used")[0]) == ["gpu01", "gpu02"]
+    assert hosts.choices["host"] == sorted(hosts.data("CPU used")[0]) == ["gpu01", "gpu02", "gpu03"]
 
 
 def test_efficiency_ranks_users_and_jobs_by_waste(folder):

@@ -21,7 +21,8 @@ def rows(*arguments):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with running(Slurm()) as server:
+    # sreport ends at the nearest full hour, so it shows the present one only after half past.
+    with running(Slurm(zone=f"UTC-0:{(31 - time.gmtime().tm_min) % 60}")) as server:
         (server.work / "load.pl").write_text(HOLD_MEMORY)
         (server.work / "load.pl").chmod(0o644)
         yield server
@@ -50,8 +51,7 @@ def test_usage_equals_sreport_by_user_and_account(cluster, tmp_path):
     cluster.submit("sleep 3", "-A", "biology", "-c2", ":", "-A", "biology", "-c4", user=other)
     wait_for_queue(cluster, count=0)
 
-    hours = (time.gmtime(time.time() + shift) for shift in (-3600, 3600))
-    start, end = (time.strftime("%Y-%m-%dT%H:00:00", hour) for hour in hours)
+    start, end = "now-2hours", "now+1hours"
 
     def compare():
         cluster.run("sacctmgr", "-i", "rollup", start, end)
@@ -59,7 +59,7 @@ def test_usage_equals_sreport_by_user_and_account(cluster, tmp_path):
         lines = [line.split("|") for line in cluster.run("sreport", "-nP", "-t", "seconds", *report).splitlines()]
         theirs = {(user, account): int(seconds) for user, account, seconds in lines if user}
         poll(cluster, tmp_path)
-        ours = rows("usage", "--by", "user,account", "--start", start, "--end", end, "--data", tmp_path)
+        ours = rows("usage", "--by", "user,account", "--start", "2h", "--data", tmp_path)
         assert {account for _, account in theirs} == {"physics", "biology"}
         assert {(row["user"], row["account"]): round(row["core_hours"] * 3600) for row in ours} == theirs
         assert [sum(row[name] for row in ours) for name in ("jobs", "failed_jobs")] == [6, 1]
