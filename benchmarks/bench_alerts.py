@@ -51,7 +51,7 @@ def figures(scratch: Path) -> Iterator[Figure]:
 
 def _round(store: str, settings: Settings) -> Iterator[Figure]:
     _fill(settings, 50_000, 7 * HOUR)
-    used = usage_of(batchscope("alerts", "--send", "--once", *_flags(settings)))
+    used = usage_of(batchscope("alerts", "--send", "--once", *_flags(settings), "--data", str(settings.data)))
     raised = usage_of(batchscope("alerts", "--format", "jsonl", *_flags(settings))).stdout.count("idle_cores")
     assert raised > 1000
     work = f"{store}, the command's round over 50,000 running jobs, of which {raised:,} idle"
@@ -71,8 +71,9 @@ def _replay(store: str, settings: Settings, days: int) -> Iterator[Figure]:
 
 
 def _flags(settings: Settings) -> list[str]:
-    server = ["--elasticsearch", settings.elasticsearch, "--prefix", settings.prefix] if settings.elasticsearch else []
-    return ["--data", str(settings.data), *server]
+    if settings.elasticsearch:
+        return ["--elasticsearch", settings.elasticsearch, "--prefix", settings.prefix]
+    return ["--data", str(settings.data)]
 
 
 def _fill(settings: Settings, running: int, seconds: int) -> None:

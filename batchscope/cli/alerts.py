@@ -34,7 +34,6 @@ def alerts(
     from batchscope.alerts import rules, service
     from batchscope.alerts.moment import Moment
     from batchscope.alerts.replay import Replay
-    from batchscope.runtime import lifecycle
     from batchscope.stores.opening import open_store
 
     if send and (start or end):
@@ -43,14 +42,14 @@ def alerts(
         raise WrongUsage(
             "--end" if end else "--once", "it does nothing alone", f"Add {'--start' if end else '--send'}."
         )
-    settings = options.start_reading(config, data, elasticsearch, prefix=prefix)
     if send:
-        lifecycle.stop_on_signals()
+        # Beside a search server, the folder only remembers who was told.
+        settings = options.start_service(config, data=data, elasticsearch=elasticsearch, prefix=prefix)
         if not once:
             options.answer_probes(settings)
         raise Exit(int(not service.run(settings, once=once) and once))
 
-    now = time.time()
+    settings, now = options.start_reading(config, data, elasticsearch, prefix=prefix), time.time()
     with closing(open_store(settings)) as store:
         if start is None:
             moment = Moment(store, settings, int(now), {})

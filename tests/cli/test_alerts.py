@@ -1,8 +1,12 @@
 import json
+import time
 
 import pytest
 
+from batchscope.query.alerts import service
+from tests.support.jobs import slurm_job
 from tests.support.processes import batchscope
+from tests.support.stores import search_store
 
 
 def test_a_replay_of_the_demo_finds_its_idle_job_and_no_healthy_one(demo_data):
@@ -31,3 +35,13 @@ def test_a_replay_of_the_demo_finds_its_idle_job_and_no_healthy_one(demo_data):
 )
 def test_flags_that_do_not_go_together(demo_data, flags, cause):
     assert cause in batchscope("alerts", *flags.split(), "--data", demo_data, expect=2).stderr
+
+
+def test_the_service_takes_a_search_server_and_a_folder_of_its_own(opensearch, prefix, tmp_path):
+    with search_store(opensearch.url, prefix) as store:
+        slurm_job(store)
+        batchscope(
+            "alerts", "--send", "--once", "--elasticsearch", opensearch.url, "--prefix", prefix, "--data", tmp_path
+        )
+        assert service(store, time.time()).is_running
+    assert [path.name for path in tmp_path.rglob("*.sqlite")] == ["alerts.sqlite"]
