@@ -62,7 +62,7 @@ def _job(number: int, chance: random.Random) -> Job:
     )
     job.id, job.revision, job.in_totals, job.source = f"alpha/{number}#{submitted}", 1, True, "accounting"
     job.user, job.group, job.account, job.qos = f"user{user}", "lab", f"lab{user % 40}", "normal"
-    job.partition, job.nodes, job.node_count = chance.choice(["short", "long", "gpu"]), f"node{number % 500:03}", 1
+    job.partition, job.nodes, job.node_count = chance.choice(["short", "long", "gpu"]), f"node{number % 1000:03}", 1
     job.submitted_at = job.eligible_at = submitted
     job.started_at, job.ended_at, job.seen_at = start, start + wall, start + wall
     job.cores = job.request_cpus = cores = float(chance.choice([1, 4, 16]))

@@ -121,12 +121,15 @@ def ran(slurm, tmp_path_factory):
         jobs = submit_all(slurm, user)
         slurm.run("scancel", jobs.never_started)
 
-        def restarted():
-            # Or it would wait for two minutes.
-            slurm.run("scontrol", "update", f"job={jobs.requeued}", "StartTime=now", check=False)
-            assert accounted(slurm, jobs.requeued, "State")[1:] in (["RUNNING"], ["COMPLETED"])
+        def waits_again():
+            assert accounted(slurm, jobs.requeued, "State")[:1] == ["REQUEUED"]
+            assert slurm.run("squeue", "-h", "-j", jobs.requeued, "-o", "%T") == "PENDING\n"
 
-        eventually(restarted, 300)
+        eventually(waits_again, 300)
+        # Slurm would wait for two minutes. A run that starts in the second of the requeue fails, because the node
+        # has revoked the job's credential for all of that second.
+        time.sleep(2)
+        slurm.run("scontrol", "update", f"job={jobs.requeued}", "StartTime=now")
         wait_until_ended(slurm, *vars(jobs).values())
         # Records are read in order, so this one comes after all that was still on its way.
         last = slurm.submit("true")
