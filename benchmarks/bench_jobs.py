@@ -5,7 +5,6 @@ a local OpenSearch is started.
 """
 
 import math
-import os
 import random
 import sqlite3
 import time
@@ -26,8 +25,7 @@ from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.stream import Record
 from benchmarks.bench_queries import delete_indices, serving
 from benchmarks.measure import Figure, usage_of
-from benchmarks.services import batchscope
-from deploy.local import OpenSearch
+from benchmarks.services import batchscope, search_url
 
 FEW, MANY = 30_000, 300_000
 END, SECONDS_APART, USERS = 1_709_510_400, 10, 100
@@ -54,7 +52,7 @@ def figures(scratch: Path) -> Iterator[Figure]:
     folders = {count: ["--data", str(scratch / f"data-{count}")] for count in listings}
     yield from _compare("SQLite", listings, folders, folders)
     with ExitStack() as stack:
-        url = os.environ.get("TEST_ELASTICSEARCH") or stack.enter_context(OpenSearch()).url
+        url = search_url(stack)
         servers = {
             count: ["--elasticsearch", url, "--prefix", f"bench{uuid.uuid4().hex[:8]}"] for count in (0, *listings)
         }

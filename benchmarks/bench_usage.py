@@ -4,7 +4,6 @@ The ledger's records are written by its sink, without the fold. TEST_ELASTICSEAR
 local OpenSearch is started.
 """
 
-import os
 import random
 import time
 import uuid
@@ -25,8 +24,7 @@ from batchscope.stores.elasticsearch.store import ElasticsearchStore
 from batchscope.stores.sqlite.store import SqliteStore
 from benchmarks.bench_queries import delete_indices, serving
 from benchmarks.measure import Figure, usage_of
-from benchmarks.services import batchscope
-from deploy.local import OpenSearch
+from benchmarks.services import batchscope, search_url
 
 JOBS, USERS, AT_ONCE = 1_000_000, 500, 5000
 START, YEAR = 1_735_689_600, 365 * 86400
@@ -38,7 +36,7 @@ def figures(scratch: Path) -> Iterator[Figure]:
         _fill(SqliteStore(connection))
     yield from _measure("SQLite", ["--data", str(scratch)])
     with ExitStack() as stack:
-        url = os.environ.get("TEST_ELASTICSEARCH") or stack.enter_context(OpenSearch()).url
+        url = search_url(stack)
         prefix = f"bench{uuid.uuid4().hex[:8]}"
         stack.callback(delete_indices, url, prefix)
         with closing(ElasticsearchStore(Settings(elasticsearch=url, prefix=prefix))) as store:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
 from batchscope.schemas.samples import SampleBatch
+from deploy.local import OpenSearch
 
 PATIENCE_SECONDS = 900
 
@@ -52,6 +53,11 @@ def running(command: Sequence[str | Path], folder: Path, variables: Mapping[str,
             yield Service(psutil.Process(process.pid), log)
         finally:
             process.kill()
+
+
+def search_url(stack: ExitStack) -> str:
+    """TEST_ELASTICSEARCH, or else a local OpenSearch with Java's optimising compiler on, as it is at a site."""
+    return os.environ.get("TEST_ELASTICSEARCH") or stack.enter_context(OpenSearch(heap_mb=1024, quick_start=False)).url
 
 
 def batchscope(*arguments: str) -> list[str]:
