@@ -1,6 +1,5 @@
 """Writes the ledger's records to a store, as they come. It never reads the store."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +7,11 @@ from msgspec import structs
 
 from batchscope.processors.jobs import released
 from batchscope.schemas.collections import slurm
-from batchscope.schemas.collections.ledger import FOR_EVER, HOURS, LEDGER, QUEUED_UNSEEN_SECONDS
+from batchscope.schemas.collections.ledger import FOR_EVER, HOURS, LEDGER, QUEUED_UNSEEN_SECONDS, sort_id
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Document, Store
 from batchscope.schemas.job import FAILURES, HOUR, Job, JobHour, nodes_of
 from batchscope.schemas.stream import Record
-
-_NUMBERS = re.compile(r"\d+")
 
 
 class LedgerSink:
@@ -48,7 +45,7 @@ def _present(record: Job | JobHour) -> dict[str, Any]:
 
 def _body(job: Job) -> dict[str, Any]:
     body = _present(job)
-    body["sort_id"], body["listed"], body["queued"] = _sort_id(job), job.is_listed, job.is_queued
+    body["sort_id"], body["listed"], body["queued"] = sort_id(job), job.is_listed, job.is_queued
     start, end = _held(job)
     if end and job.in_totals:
         _add_usage(body, job, start, end)
@@ -104,10 +101,3 @@ def _held(job: Job) -> tuple[int, int]:
     start = start or job.submitted_at or 0
     # An HTCondor job that has started again has also waited in between.
     return start, max(start + wall, (job.seen_at or 0) if job.first_started_at else 0)
-
-
-def _sort_id(job: Job) -> str:
-    """By the id that its owner knows. A number is led by its length, so that 999 comes before 1000."""
-    label, at, schedd = job.label.partition("@")
-    natural = ".".join([f"{len(number):02}{number}" for number in _NUMBERS.findall(label[:100])[:2]])
-    return f"{natural}{at}{schedd} {job.id}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -12,6 +12,7 @@ from batchscope.schemas.statistics import MINUTE, StatBatch, Statistic
 
 # A date is held as Unix seconds. "text" is searched by word. "stored" is any JSON value, kept and not searchable.
 FieldType = Literal["keyword", "text", "long", "double", "boolean", "date", "stored"]
+Shape = TypeVar("Shape")
 
 
 class Spread(NamedTuple):
@@ -181,6 +182,11 @@ class Store(Protocol):
 
         Documents that lack a sort field come last.
         """
+
+    def first(
+        self, collection: Collection, where: Where, sort: Sequence[str], limit: int, shape: type[Shape]
+    ) -> Iterable[Shape]:
+        """As `find`, for up to 10,000 bodies. They are decoded straight into a record, which takes half the time."""
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         """Some documents of a collection of jobs, and the `after` of the next page. The last page is empty.

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 
 from batchscope.cli import job_filters as filters
 from batchscope.cli import options
-from batchscope.cli.output import Column, Format, FormatOption, print_rows, say
+from batchscope.cli.output import Column, Format, FormatOption, print_csv, print_rows, say
 from batchscope.query import times
 from batchscope.schemas.errors import WrongUsage
 
@@ -107,8 +107,10 @@ def jobs(
             from batchscope.cli import job_text
 
             count = job_text.print_list(list(shown))
+        elif form == Format.CSV:
+            count = print_csv(rows.CSV_COLUMNS, map(rows.cells, shown))
         else:
-            count = print_rows([Column(name) for name in rows.CSV_COLUMNS], map(rows.row, shown), form)
+            count = print_rows([], map(rows.row, shown), form)
         if any(found):
             say(f"These are the first {limit}. --limit N shows more, and --whole all.")
         if not count:

@@ -5,59 +5,62 @@ import os
 import sqlite3
 import sys
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from batchscope.cli import (
-    alerts,
-    backup,
-    consume,
-    dashboards,
-    demo,
-    doctor,
-    fifemon,
-    gpu,
-    host,
-    jobs,
-    options,
-    process,
-    produce,
-    query,
-    refill,
-    repair,
-    run,
-    serve,
-    setup,
-    topics,
-    usage,
-)
+from batchscope.cli import options
 from batchscope.runtime.logs import last_words
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 
-app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
-for command in (demo.demo, run.run, query.query, query.metrics, process.process, topics.topics, topics.tail):
-    app.command()(command)
-app.command()(jobs.jobs)
-app.command()(jobs.job)
-app.command()(jobs.size)
-app.command()(usage.usage)
-app.command()(alerts.alerts)
-app.command()(serve.serve)
-app.command()(setup.setup)
-app.command()(repair.repair)
-app.command()(backup.backup)
-app.command()(fifemon.fifemon)
-app.command("fifemon-jobs")(fifemon.jobs)
-app.command("fifemon-slots")(fifemon.slots)
-app.command("dead-letters")(topics.dead_letters)
-app.add_typer(doctor.app, name="doctor")
-app.add_typer(dashboards.app, name="dashboards")
-app.add_typer(gpu.app, name="gpu")
-produce.app.command()(host.host)
-app.add_typer(produce.app, name="produce")
-app.add_typer(consume.app, name="consume")
-app.add_typer(refill.app, name="refill")
+# Each command's module in this package, and its function or its group there.
+COMMANDS = {
+    "demo": "demo.demo",
+    "run": "run.run",
+    "query": "query.query",
+    "metrics": "query.metrics",
+    "process": "process.process",
+    "topics": "topics.topics",
+    "tail": "topics.tail",
+    "jobs": "jobs.jobs",
+    "job": "jobs.job",
+    "size": "jobs.size",
+    "usage": "usage.usage",
+    "alerts": "alerts.alerts",
+    "serve": "serve.serve",
+    "setup": "setup.setup",
+    "repair": "repair.repair",
+    "backup": "backup.backup",
+    "fifemon": "fifemon.fifemon",
+    "fifemon-jobs": "fifemon.jobs",
+    "fifemon-slots": "fifemon.slots",
+    "dead-letters": "topics.dead_letters",
+    "doctor": "doctor.app",
+    "dashboards": "dashboards.app",
+    "gpu": "gpu.app",
+    "produce": "produce.app",
+    "consume": "consume.app",
+    "refill": "refill.app",
+}
+
+
+def application(first: str | None = None) -> typer.Typer:
+    """All the commands or, since making them takes a while, those that a line which begins with `first` needs."""
+    app = options.group("Per-minute monitoring of HTCondor and Slurm clusters. Start with `batchscope demo`.")
+    app.callback()(_common)
+    for name in [first] if first and first in COMMANDS else COMMANDS:
+        module, _, member = COMMANDS[name].partition(".")
+        command = getattr(import_module(f"batchscope.cli.{module}"), member)
+        is_group = isinstance(command, typer.Typer)
+        if first in ("-h", "--help"):
+            # The list of commands shows no flags.
+            app.command(name, help=command.info.help if is_group else command.__doc__)(lambda: None)
+        elif is_group:
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -68,7 +71,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _common(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -90,7 +92,7 @@ def main() -> None:
         # What the locale cannot show is escaped, as it is on stderr.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="batchscope")
+        application(next(iter(sys.argv[1:]), None))(prog_name="batchscope")
     except BatchscopeError as error:
         last_words(str(error))
         _exit_at_once(2 if isinstance(error, WrongUsage) else 1)

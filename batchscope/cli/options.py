@@ -1,7 +1,9 @@
 """Flags that several commands share."""
 
 import gc
+import sys
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +14,9 @@ from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.runtime.settings import Settings
+
+# A batch holds thousands of records and no cycles. At Python's default of 700, it is searched again and again.
+GC_THRESHOLD = 10_000
 
 
 def address_of(sink: sinks.ServerSink) -> Any:
@@ -76,7 +81,22 @@ def start_asking(
     """As `start_reading`, for a command that can also ask a server. A store given as a flag outranks the site's."""
     if server and (data or elasticsearch):
         raise WrongUsage("--server", f"{'--data' if data else '--elasticsearch'} names a store", "Give one of the two.")
-    return start_reading(config, data, elasticsearch, server="" if data or elasticsearch else server, **flags)
+    settings = start_reading(config, data, elasticsearch, server="" if data or elasticsearch else server, **flags)
+    gc.set_threshold(GC_THRESHOLD)
+    if settings.elasticsearch and not settings.server:
+        _import_elasticsearch_alone()
+    return settings
+
+
+def _import_elasticsearch_alone() -> None:
+    """The client imports every library that it could work with, which takes longer than most questions."""
+    unused = [name for name in ("aiohttp", "httpx", "pyarrow", "requests") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        import_module("elasticsearch")
+    finally:
+        for name in unused:
+            del sys.modules[name]
 
 
 def start_service(config: Path | None, defaults: Mapping[str, object] | None = None, /, **flags: object) -> "Settings":
@@ -84,8 +104,7 @@ def start_service(config: Path | None, defaults: Mapping[str, object] | None = N
     from batchscope.runtime import lifecycle
 
     lifecycle.stop_on_signals()
-    # A batch holds thousands of records and no cycles. At Python's default of 700, it is searched again and again.
-    gc.set_threshold(10_000)
+    gc.set_threshold(GC_THRESHOLD)
     return start(config, defaults, **flags)
 
 

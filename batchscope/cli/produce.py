@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from batchscope.cli import gpu_import, options
+from batchscope.cli import gpu_import, host, options
 from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
@@ -114,3 +114,6 @@ def publish(settings: "Settings", inputs: "Inputs") -> None:
         destination.connect()
         pump(sources, destination, settings.publish_seconds)
     options.finish(inputs.goes_on)
+
+
+app.command()(host.host)

@@ -1,12 +1,17 @@
 """The ledger in a store. `docs/ledger.md` describes the fields."""
 
+import re
+
 from batchscope.schemas.collections import jobs
 from batchscope.schemas.documents import Collection, FieldType, Spread
+from batchscope.schemas.job import Job
 
 # The `open_until` of an HTCondor job that waits, since its record is not renewed while nothing changes.
 FOR_EVER = 2**33
 # Polls tell of a queued job at least once an hour. One that is not heard of for longer may have ended.
 QUEUED_UNSEEN_SECONDS = 7200
+
+_NUMBERS = re.compile(r"\d+")
 
 _FIELDS: dict[str, FieldType] = {
     **{name: kind for name, kind in jobs.FIELDS.items() if "disk" not in name},
@@ -101,3 +106,13 @@ HOURS = Collection(
 )
 # How far each migration of this store has come, under the migration's name.
 MIGRATIONS = Collection("migrations", {"done": "boolean", "step": "keyword", "records": "long"})
+
+
+def sort_id(job: Job) -> str:
+    """By the id that its owner knows. A number is led by its length, so that 999 comes before 1000.
+
+    It is stored, and lists work it out again to find their place, so it must never change.
+    """
+    label, at, schedd = job.label.partition("@")
+    natural = ".".join([f"{len(number):02}{number}" for number in _NUMBERS.findall(label[:100])[:2]])
+    return f"{natural}{at}{schedd} {job.id}"

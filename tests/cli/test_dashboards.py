@@ -11,7 +11,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from batchscope.cli.main import app
+from batchscope.cli.main import application
 from batchscope.schemas.errors import BatchscopeError, WrongUsage
 from tests.support.reading import command
 
@@ -19,7 +19,7 @@ BOTH = ("--graphite-url", "http://127.0.0.1:8080", "--elasticsearch", "127.0.0.1
 
 
 def refusal(*arguments):
-    error = CliRunner().invoke(app, ["dashboards", *map(str, arguments)]).exception
+    error = CliRunner().invoke(application(), ["dashboards", *map(str, arguments)]).exception
     assert isinstance(error, BatchscopeError), error
     return error
 

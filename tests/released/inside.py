@@ -13,13 +13,17 @@ from typing import get_type_hints
 import msgspec
 from typer.main import get_command
 
-from batchscope.cli.main import app
+from batchscope.cli import main as cli
 from batchscope.runtime.settings import Settings
+
+
+def _app():
+    return cli.app if hasattr(cli, "app") else cli.application()
 
 
 def outputs(command_lines):
     """Running them in one process saves a second for each."""
-    command, results = get_command(app), []
+    command, results = get_command(_app()), []
     for line in command_lines:
         with redirect_stdout(io.StringIO()) as out:
             try:
@@ -31,7 +35,7 @@ def outputs(command_lines):
 
 
 def commands(command=None, name="batchscope"):
-    command = command or get_command(app)
+    command = command or get_command(_app())
     found = {
         name: {
             "arguments": [_parameter(each) for each in command.params if each.param_type_name == "argument"],

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 import typer
 
-from batchscope.cli.main import app
+from batchscope.cli.main import application
 from batchscope.runtime import settings
 from deploy.local import Unavailable, conda, debian
 
@@ -38,7 +38,7 @@ def succeed(*command, **options):
 
 def parse(arguments, environment):
     """The settings that a command would start with. It raises for a wrong command, flag or variable."""
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(application())
     rest = list(arguments)
     while hasattr(command, "commands"):
         command = command.commands[rest.pop(0)]

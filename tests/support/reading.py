@@ -6,12 +6,12 @@ from datetime import datetime
 import httpx
 from typer.testing import CliRunner
 
-from batchscope.cli.main import app
+from batchscope.cli.main import application
 
 
 def command(*arguments):
     """The stdout of a command that only reads. It runs in this process, which saves a second a call."""
-    result = CliRunner().invoke(app, list(map(str, arguments)))
+    result = CliRunner().invoke(application(), list(map(str, arguments)))
     assert result.exit_code == 0, result.exception
     return result.stdout
 

@@ -3,8 +3,7 @@
 import base64
 import heapq
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
+from functools import partial
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -14,7 +13,7 @@ from batchscope.query import access
 from batchscope.query.jobs import ids, ledger, selection
 from batchscope.query.jobs.selection import Selection
 from batchscope.query.viewer import Viewer
-from batchscope.schemas.collections.ledger import LEDGER
+from batchscope.schemas.collections.ledger import LEDGER, sort_id
 from batchscope.schemas.documents import Between, Store, Where
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.job import UNKNOWN, Job
@@ -62,15 +61,19 @@ def find(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
 
 def every(store: Store, viewer: Viewer, wanted: JobFilter, most: int | None = None) -> Iterator[Job]:
     """The first so many of the list, or all of it. Between pages it holds nothing open."""
+    reach = 0.0
     while most != 0:
-        page = _page(store, viewer, structs.replace(wanted, limit=min(most or EXPORT_PAGE, EXPORT_PAGE)))
+        page = _page(store, viewer, structs.replace(wanted, limit=min(most or EXPORT_PAGE, EXPORT_PAGE)), reach)
         yield from page.jobs
         if page.next is None:
             return
         wanted, most = structs.replace(wanted, after=page.next), most and most - len(page.jobs)
+        edges = [getattr(job, _SORT_FIELDS[wanted.sort]) or 0 for job in page.jobs[:1] + page.jobs[-1:]]
+        reach = 2 * (edges[0] - edges[-1]) if edges else 0
 
 
-def _page(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
+def _page(store: Store, viewer: Viewer, wanted: JobFilter, reach: float = 0) -> JobPage:
+    """`reach` is a guess at how far the sort's value falls within the page. A search server is quicker with one."""
     if wanted.since is not None and wanted.until is not None and wanted.since >= wanted.until:
         raise WrongUsage("since", "it is not before until", "Swap the two, or leave one out.")
 
@@ -78,15 +81,19 @@ def _page(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
     words = [] if ids.is_id(text) else text.casefold().split()
     budget = TEXT_SEARCH_JOBS if words else wanted.limit
     where, records = _where(viewer, wanted), ledger.of(store)
-    last = _decode(wanted.after) if wanted.after else None
+    after = _decode(wanted.after) if wanted.after else None
     # Each meaning of an id is a search of its own, so that each has an index.
     meanings = ids.with_members(text) if text and not words else ids.of_array(wanted.array) if wanted.array else [{}]
-    searches = [_in_order(records, {**where, **id_}, _SORT_FIELDS[wanted.sort], last, budget + 1) for id_ in meanings]
+    field = _SORT_FIELDS[wanted.sort]
+    searches = [_in_order(records, {**where, **id_}, field, after, budget + 1, reach) for id_ in meanings]
     found: list[Job] = []
-    for read, (position, same) in enumerate(groupby(heapq.merge(*searches, key=itemgetter(0)), itemgetter(0))):
+    read, last = 0, None
+    for job in heapq.merge(*searches, key=partial(_position, field)):
+        if last and job.id == last.id:
+            continue
         if last and (read == budget or len(found) == wanted.limit):
-            return JobPage(found, base64.urlsafe_b64encode(msgspec.json.encode(last)).decode())
-        last, job = position, next(same)[1]
+            return JobPage(found, base64.urlsafe_b64encode(msgspec.json.encode(_position(field, last))).decode())
+        read, last = read + 1, job
         if not words or _has_words(job, words):
             found.append(access.shown(viewer, job))
     return JobPage(found)
@@ -109,8 +116,8 @@ def _where(viewer: Viewer, wanted: JobFilter) -> Where:
 
 
 def _in_order(
-    records: Store, where: Where, field: str, after: _Position | None, limit: int
-) -> Iterator[tuple[_Position, Job]]:
+    records: Store, where: Where, field: str, after: _Position | None, limit: int, reach: float
+) -> Iterator[Job]:
     """The highest value first, and those without one last."""
     whole = f"-{field}", "sort_id"
     searches: list[tuple[Where, tuple[str, ...]]] = [({}, whole)]
@@ -119,13 +126,18 @@ def _in_order(
         value = None if after.lacks_value else -after.negated_value
         searches = [({field: value, "sort_id": ids.text_range(after.sort_id + "\0")}, ("sort_id",))]
         if value is not None:
-            searches += [({field: Between(end=value)}, whole), ({field: None}, ("sort_id",))]
+            searches += [({field: Between(value - reach, value)}, whole)] if reach else []
+            searches += [({field: Between(end=value - reach)}, whole), ({field: None}, ("sort_id",))]
     for narrowed, sort in searches:
         # A filter on the field leaves out those that lack it.
         if field in where and narrowed.get(field, where[field]) is None:
             continue
-        for _, _, body in records.find(LEDGER, {**where, **narrowed}, sort=sort, limit=limit):
-            yield _Position(field not in body, -body.get(field, 0), body["sort_id"]), msgspec.convert(body, Job)
+        yield from records.first(LEDGER, {**where, **narrowed}, sort, limit, Job)
+
+
+def _position(field: str, job: Job) -> _Position:
+    value = getattr(job, field)
+    return _Position(value is None, -(value or 0), sort_id(job))
 
 
 def _decode(after: str) -> _Position:

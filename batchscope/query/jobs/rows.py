@@ -1,5 +1,6 @@
 """A job as a row of the command's CSV and JSON lines, and of the Python interface."""
 
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -17,13 +18,25 @@ CSV_COLUMNS = (
     *("slot", "hold_reason", "array_job", "dag", "dag_node", "queue_wait_seconds", "exit_code"),
     *("gpu_model", "peak_gpu_memory_bytes", "energy_joules", "idle_energy_joules"),
 )
+_NAMES = Job.__struct_fields__
 _LISTS = [field.name for field in structs.fields(Job) if field.default == ()]
-_TIMES = [name for name in Job.__struct_fields__ if name.endswith("_at")]
+_TIMES = [name for name in _NAMES if name.endswith("_at")]
+_CELLS = attrgetter(*CSV_COLUMNS)
+_TIME_CELLS = [place for place, name in enumerate(CSV_COLUMNS) if name in _TIMES]
+
+
+def cells(job: Job) -> list[Any]:
+    """The CSV_COLUMNS of `row`."""
+    values = list(_CELLS(job))
+    for place in _TIME_CELLS:
+        if values[place] is not None:
+            values[place] = times.iso(values[place])
+    return values
 
 
 def row(job: Job) -> dict[str, Any]:
     """What is known, with times in ISO 8601."""
-    fields = {name: value for name, value in structs.asdict(job).items() if value is not None}
+    fields = {name: value for name, value in zip(_NAMES, structs.astuple(job), strict=True) if value is not None}
     for name in _LISTS:
         if not fields[name]:
             del fields[name]

@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 import msgspec
-from elasticsearch import Elasticsearch, SerializationError, SSLError, TransportError
+from elasticsearch import Elasticsearch, JsonSerializer, SerializationError, SSLError, TransportError
 
 from batchscope.runtime import tls
 from batchscope.runtime.addresses import parse_http
@@ -24,6 +24,13 @@ class Reply(NamedTuple):
     body: Any
 
 
+class _Undecoded(JsonSerializer):
+    """Leaves the decoding to `request`, whose library is several times as quick."""
+
+    def loads(self, data: bytes) -> Any:
+        return data
+
+
 class Client:
     def __init__(self, settings: Settings) -> None:
         parsed = parse_http(settings.elasticsearch or DEFAULT_URL, "--elasticsearch", DEFAULT_PORT)
@@ -33,16 +40,18 @@ class Client:
             # The transport does not send the credentials that its client was given.
             self._headers["authorization"] = authorization
         if not settings.elasticsearch_ca:
-            self._client = Elasticsearch(self.url)
+            self._client = Elasticsearch(self.url, serializer=_Undecoded())
         elif parsed.scheme == "https":
             context = tls.trusting(settings.elasticsearch_ca, "elasticsearch_ca")
-            self._client = Elasticsearch(self.url, ssl_context=context)
+            self._client = Elasticsearch(self.url, serializer=_Undecoded(), ssl_context=context)
         else:
             cause = f"it is set, but nothing sent to {self.url} would be encrypted"
             raise WrongUsage("elasticsearch_ca", cause, "Begin the address with https://.")
 
-    def request(self, method: str, path: str, body: object = None, *, allow: Container[int] = ()) -> Reply:
-        """Send JSON, or bytes as JSON lines. An error status that is not allowed raises."""
+    def request(
+        self, method: str, path: str, body: object = None, *, allow: Container[int] = (), shape: Any = dict
+    ) -> Reply:
+        """Send JSON, or bytes as JSON lines. An error status that is not allowed raises. A success has this shape."""
         content_type = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
         try:
             meta, reply = self._client.transport.perform_request(
@@ -53,13 +62,17 @@ class Client:
                 request_timeout=TIMEOUT_SECONDS,
                 max_retries=0,
             )
-        except SerializationError as error:
+            if is_json := isinstance(reply, bytes) and bool(reply):
+                reply = msgspec.json.decode(reply, type=shape if meta.status < 300 else Any)
+        except msgspec.ValidationError as error:
+            raise self.failure(Reply(meta.status, {"error": str(error)})) from error
+        except (SerializationError, msgspec.DecodeError) as error:
             raise Unavailable(self.url, "its answer is not JSON", _CHECK_ADDRESS) from error
         except TransportError as error:
             if isinstance(error, SSLError) and (refused := self._tls_failure(_root_cause(error))):
                 raise refused from error
             raise Unavailable(self.url, f"cannot reach it ({_root_cause(error)})", _CHECK_ADDRESS) from error
-        if meta.status in allow or (meta.status < 300 and isinstance(reply, dict)):
+        if meta.status in allow or (meta.status < 300 and is_json):
             return Reply(meta.status, reply)
         raise self.failure(Reply(meta.status, reply))
 

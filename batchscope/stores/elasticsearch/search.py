@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, Generic
+
+from msgspec import Struct
 
 from batchscope.runtime import health
-from batchscope.schemas.documents import Between, Collection, Either, Where
+from batchscope.schemas.documents import Between, Collection, Either, Shape, Where
 from batchscope.schemas.errors import BatchscopeError
 from batchscope.stores.elasticsearch.client import Client
 from batchscope.stores.elasticsearch.indices import Json
@@ -20,6 +22,18 @@ MAX_TERMS = 65_536
 # An index that does not exist is empty, but a shard that fails must not pass for one with no data.
 _OPTIONS = "ignore_unavailable=true&allow_partial_search_results=false"
 _KEEP_ALIVE = "5m"
+
+
+class _Hit(Struct, Generic[Shape], rename={"source": "_source"}, gc=False):
+    source: Shape
+
+
+class _Hits(Struct, Generic[Shape]):
+    hits: list[_Hit[Shape]]
+
+
+class _Found(Struct, Generic[Shape]):
+    hits: _Hits[Shape]
 
 
 def matching(collection: Collection, where: Where) -> Json:
@@ -46,6 +60,8 @@ def matching(collection: Collection, where: Where) -> Json:
 
 
 def any_term(name: str, values: Sequence[object]) -> Json:
+    if len(values) == 1:
+        return {"term": {name: values[0]}}
     lists = [values[first : first + MAX_TERMS] for first in range(0, max(len(values), 1), MAX_TERMS)]
     return any_of([{"terms": {name: list(each)}} for each in lists])
 
@@ -80,6 +96,12 @@ def hits(client: Client, index: str, request: Json, limit: int | None = None) ->
     else:
         # Without the tie-breaker, OpenSearch's scroll drops the documents that lack a numeric sort field.
         yield from islice(_scroll(client, index, request | {"sort": [*order, "_doc"]}), limit)
+
+
+def sources(client: Client, index: str, request: Json, limit: int, shape: type[Shape]) -> list[Shape]:
+    page = {"size": limit, "track_total_hits": False}
+    reply = client.request("POST", f"/{index}/_search?{_OPTIONS}", request | page, shape=_Found[shape])  # type: ignore[valid-type]
+    return [hit.source for hit in reply.body.hits.hits]
 
 
 def first_values(client: Client, index: str, query: Json, types: Mapping[str, str]) -> list[list[Any]]:

@@ -17,6 +17,7 @@ from batchscope.schemas.documents import (
     JobSpan,
     MergedMinute,
     MinuteSelection,
+    Shape,
     Sums,
     Where,
     encode,
@@ -97,6 +98,12 @@ class ElasticsearchStore:
         if sort:
             request["sort"] = [_order(collection, key) for key in sort]
         return map(_document, search.hits(self._client, self._searchable(self._index(collection)), request, limit))
+
+    def first(
+        self, collection: Collection, where: Where, sort: Sequence[str], limit: int, shape: type[Shape]
+    ) -> Iterable[Shape]:
+        request = {"query": search.matching(collection, where), "sort": [_order(collection, key) for key in sort]}
+        return search.sources(self._client, self._searchable(self._index(collection)), request, limit, shape)
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         # By job, since the server does not sort by id. A page holds all the documents of its last job.

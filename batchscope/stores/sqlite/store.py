@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -14,6 +14,7 @@ from batchscope.schemas.documents import (
     JobSpan,
     MergedMinute,
     MinuteSelection,
+    Shape,
     Sums,
     Where,
     encode,
@@ -68,15 +69,14 @@ class SqliteStore:
         sort: Sequence[str] = (),
         limit: int | None = None,
     ) -> Iterator[Document]:
-        table = table_of(collection)
-        source, given = table.matching(where, sort)
-        order = [
-            f"{table.value(key.removeprefix('-'))} {'DESC' if key[0] == '-' else 'ASC'} NULLS LAST" for key in sort
-        ]
-        # An index gives its own order among equals.
-        order += [] if collection.indexes else ["id"]
-        rest = f"{source} ORDER BY {', '.join(order)}" if order else source
+        rest, given = _ordered(collection, where, sort)
         return self._documents(f"{rest} LIMIT ?", [*given, -1 if limit is None else limit], fields)
+
+    def first(
+        self, collection: Collection, where: Where, sort: Sequence[str], limit: int, shape: type[Shape]
+    ) -> Iterable[Shape]:
+        (rest, given), decode = _ordered(collection, where, sort), msgspec.json.Decoder(shape).decode
+        return (decode(body) for (body,) in self._tables.select(f"SELECT body {rest} LIMIT ?", [*given, limit]))
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         source, given = table_of(collection).matching({})
@@ -139,3 +139,12 @@ class SqliteStore:
         for id_, version, text in self._tables.select(f"SELECT id, version, body {rest}", given):
             body = msgspec.json.decode(text)
             yield Document(id_, version, body if fields is None else {n: body[n] for n in fields if n in body})
+
+
+def _ordered(collection: Collection, where: Where, sort: Sequence[str]) -> tuple[str, list[object]]:
+    table = table_of(collection)
+    source, given = table.matching(where, sort)
+    order = [f"{table.value(key.removeprefix('-'))} {'DESC' if key[0] == '-' else 'ASC'} NULLS LAST" for key in sort]
+    # An index gives its own order among equals.
+    order += [] if collection.indexes else ["id"]
+    return f"{source} ORDER BY {', '.join(order)}" if order else source, given

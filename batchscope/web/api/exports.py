@@ -1,7 +1,5 @@
 """Whole answers, sent as they are read. Few run at once, so that they leave the server free for others."""
 
-import csv
-import io
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -13,7 +11,7 @@ import msgspec
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from batchscope.query.csv_cells import csv_row
+from batchscope.query.csv_cells import csv_line
 from batchscope.query.viewer import Viewer
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.documents import Store
@@ -62,12 +60,10 @@ def as_lines(rows: Iterable[object]) -> Iterator[bytes]:
         yield encoder.encode_lines(block)
 
 
-def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
+def as_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
     remaining = chain([columns], rows)
     while block := list(islice(remaining, BLOCK_ROWS)):
-        text = io.StringIO()
-        csv.writer(text).writerows(map(csv_row, block))
-        yield text.getvalue().encode()
+        yield "".join([f"{csv_line(row)}\r\n" for row in block]).encode()
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def get_usage(
     def blocks(store: Store) -> Iterator[bytes]:
         found = usage.usage(store, viewer, question, time.time(), settings)
         if form == "csv":
-            return exports.as_csv(["time", *found.by, *usage.FIGURES], (row.values() for row in found.rows))
+            return exports.as_csv(["time", *found.by, *usage.FIGURES], ([*row.values()] for row in found.rows))
         return exports.as_lines(found.rows) if form == "jsonl" else _as_json(found)
 
     return exports.streamed(settings, viewer, form, blocks)
