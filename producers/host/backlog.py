@@ -1,14 +1,16 @@
 """Samples that wait to be sent, in bounded memory."""
 
 import logging
+import math
 import threading
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
+from batchscope.schemas.catalogue import FAMILIES
 from batchscope.schemas.samples import SampleBatch, Series, batches
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,8 @@ MAX_BYTES = 4 * 2**20
 ENTRY_OVERHEAD = 64
 # Unpacked rows are large, so a long backlog leaves in pieces.
 ROWS_AT_ONCE = 1000
+# Finer digits are noise, and would be most of what a store keeps. Powers of two leave a float's last bytes empty.
+_STEPS = {"percent": 2.0**-6, "cores": 2.0**-10, "bytes per second": 1.0}
 
 
 class Row(msgspec.Struct, array_like=True):
@@ -25,6 +29,15 @@ class Row(msgspec.Struct, array_like=True):
     dimensions: dict[str, str]
     second: int
     values: dict[str, float]
+
+
+def row(family: str, dimensions: dict[str, str], second: int, values: Mapping[str, float]) -> Row:
+    """`values` are by the metric's name without its family."""
+    named = {f"{family}.{name}": value for name, value in values.items()}
+    for name, value in named.items():
+        if step := _STEPS.get(FAMILIES[family].metrics[name].unit):
+            named[name] = round(value / step) * step if math.isfinite(value) else value
+    return Row(family, dimensions, second, named)
 
 
 class Backlog:

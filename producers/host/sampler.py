@@ -5,7 +5,7 @@ import logging
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 
-from batchscope.producers.host import energy
+from batchscope.producers.host import backlog, energy
 from batchscope.producers.host.backlog import Row
 from batchscope.producers.host.gpus import attribution
 from batchscope.producers.host.gpus.amd import Amd
@@ -42,7 +42,7 @@ class Sampler:
     def rows(self, second: int) -> list[Row]:
         def row(family: str, values: Mapping[str, float], **dimensions: str) -> Row:
             place = {"cluster": self._settings.cluster, "instance": self.instance, **dimensions}
-            return Row(family, place, second, {f"{family}.{name}": value for name, value in values.items()})
+            return backlog.row(family, place, second, values)
 
         node, cpu_joules, group = self._node.read(), self._rapl.read(), self._settings.host_group
         scan, jobs = self._read_jobs()
