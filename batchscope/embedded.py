@@ -171,9 +171,10 @@ class Pipeline:
                 if not stage.expire_with_results:
                     fold.expire(self._expired_at - self._settings.horizon_seconds)
         # Minutes and jobs are kept as long as their results, so that a late file completes them whenever it comes.
-        days = self._settings.retention_days
-        if days is not None and time.monotonic() - self._results_expired_at >= retention.EVERY_SECONDS:
+        if time.monotonic() - self._results_expired_at >= retention.EVERY_SECONDS and (
+            expiry := retention.expiry(self._settings)
+        ):
             self._results_expired_at = time.monotonic()
             for stage in self._folds:
                 if stage.expire_with_results:
-                    stage.expire_with_results(self._connection, retention.expiry(days).written_before)
+                    stage.expire_with_results(self._connection, expiry)

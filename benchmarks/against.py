@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.measure import Figure
@@ -16,13 +17,22 @@ GOAL = 1.1
 _FIGURE = re.compile(r"(?m)^(?!==)(.*?): ([-+\d.,e]+) ([^;\n]*)")
 
 
-def figures(commit: str, name: str, rounds: int) -> Iterator[Figure]:
-    """Each side's least value counts. Both run on this interpreter and its libraries."""
+@contextmanager
+def tree_of(commit: str) -> Iterator[Path]:
+    """With it in PYTHONPATH, a process runs that commit's code."""
     with tempfile.TemporaryDirectory(prefix="batchscope-earlier-") as scratch:
         archive = subprocess.run(["git", "-C", ROOT, "archive", commit], stdout=subprocess.PIPE, check=True)
         subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", scratch], check=True)
-        least: dict[Path, dict[tuple[str, str], float]] = {Path(scratch): {}, ROOT: {}}
+        # Ours too, as an installed one is, or PYTHONDONTWRITEBYTECODE would have it compiled at every start.
+        ours = [ROOT / name for name in ("batchscope", "producers", "processors", "consumers", "schemas")]
+        subprocess.run([sys.executable, "-m", "compileall", "-q", scratch, *ours], check=True)
+        yield Path(scratch)
+
+
+def figures(commit: str, name: str, rounds: int) -> Iterator[Figure]:
+    """Each side's least value counts. Both run on this interpreter and its libraries."""
+    with tree_of(commit) as scratch:
+        least: dict[Path, dict[tuple[str, str], float]] = {scratch: {}, ROOT: {}}
         for _ in range(rounds):
             for tree, values in least.items():
                 for work, value, unit in _FIGURE.findall(_output(tree, name)):

@@ -43,7 +43,7 @@ def figures(scratch: Path) -> Iterator[Figure]:
     seconds = {}
     for count in (FEW_ADS, ADS):
         path = scratch / f"history-{count}"
-        path.write_text("".join(_history(count)))
+        path.write_text("".join(history(count)))
         # In turns, so that a slow spell of the machine falls on all.
         turns = [[run(path, count) for run in contenders.values()] for _ in range(REPEATS)]
         seconds[count] = np.min(turns, axis=0)
@@ -81,7 +81,7 @@ def _adstash(prefix: Path, path: Path, _count: int) -> float:
     return used.cpu_seconds
 
 
-def _history(count: int) -> Iterator[str]:
+def history(count: int) -> Iterator[str]:
     """The sample's running jobs, as they would end. Clusters of about ten jobs of many users finish interleaved."""
     chance = random.Random(0)
     printed = [dict(re.findall(r"(?m)^(\w+) = (.*)$", ad)) for ad in QUEUE.read_text().split("\n\n")]

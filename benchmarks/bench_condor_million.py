@@ -10,6 +10,7 @@ import os
 import random
 import re
 import signal
+import sqlite3
 import sys
 import time
 import uuid
@@ -26,21 +27,27 @@ import batchscope
 from batchscope.consumers import subscription
 from batchscope.consumers.condor.ads import AdSink
 from batchscope.consumers.sinks import Driver
+from batchscope.processors.jobs import facts
+from batchscope.processors.jobs.fold import LedgerFold
+from batchscope.producers.condor import files
 from batchscope.runtime.kafka import client
 from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import stopping
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import documents, topics
+from batchscope.schemas import codec, documents, topics
+from batchscope.schemas.ads import PollEvent
 from batchscope.schemas.collections.condor import JOBS
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.documents import Collection, Document, Store
+from batchscope.schemas.job_facts import JobFacts
 from benchmarks import services
-from benchmarks.measure import Figure, usage_of
+from benchmarks.measure import Figure, cpu_seconds, usage_of
 from deploy.local import Graphite, GraphiteAddress, Kafka
 
 GOAL_JOBS = 1_000_000
 # What a run over this many costs is start-up, which a smaller run must not multiply.
 FEW_JOBS = 1000
+LEDGER_JOBS = 30_000
 USERS = 500
 RUNNING_SHARE = 0.3
 QUEUE = Path(batchscope.__file__).parent / "samples/condor/queue.long"
@@ -68,6 +75,23 @@ def figures(scratch: Path) -> Iterator[Figure]:
         yield Figure(f"{work}: {name}", seconds[name], "CPU seconds")
         yield Figure(f"{jobs:,} whole job ads: peak memory of {name}", usage.peak_megabytes, "MB", goal=1000)
     yield Figure(f"{work}: to Graphite and to ready documents", sum(seconds.values()), "CPU seconds", goal=200)
+    yield Figure(f"{work}: the ledger's share of that", _ledger_seconds(scratch), "CPU seconds")
+
+
+def _ledger_seconds(scratch: Path) -> float:
+    """Making the facts, folding them and encoding the records, in this process, multiplied out."""
+    _write_queue(queue := scratch / "share.long", LEDGER_JOBS, int(time.time()))
+    events = [item for item in files.read([queue], Settings()) if isinstance(item, PollEvent) and item.chunk]
+
+    def work() -> None:
+        fold = LedgerFold(sqlite3.connect(""), Settings())
+        for event in events:
+            for batch in facts.of_poll(event.cluster, event.chunk.jobs if event.chunk else (), event.polled_at):
+                carried = cast("JobFacts", codec.decode(topics.JOB_FACTS, codec.encode(batch), ""))
+                for result in fold.apply([carried]).results:
+                    codec.encode(result)
+
+    return cpu_seconds(work, repeats=1) * GOAL_JOBS / LEDGER_JOBS
 
 
 def _poll(jobs: int, scratch: Path, kafka: str, graphite: GraphiteAddress) -> dict[str, _Used]:
@@ -93,6 +117,7 @@ def _poll(jobs: int, scratch: Path, kafka: str, graphite: GraphiteAddress) -> di
         producer = usage_of(services.batchscope("produce", "condor", str(queue)), env, cwd=scratch / name)
         for is_done in (
             lambda: _has_read(settings, "documents", topics.ADS),
+            lambda: _has_read(settings, "process", topics.ADS, topics.JOB_FACTS),
             lambda: _in_graphite(graphite, name, now) == expected,
             lambda: _has_read(settings, "graphite", topics.STATISTICS, topics.POOL_POINTS),
         ):

@@ -39,6 +39,9 @@ def figures(scratch: Path) -> Iterator[Figure]:
         for batch in _batches(DAY):
             SqliteStore(connection).put_statistics([batch])
             connection.commit()
+        while not SqliteStore(connection).merge_hours():
+            connection.commit()
+        connection.commit()
     yield from _ask("SQLite", DAY, "--data", str(scratch))
 
     prefix = f"bench{uuid.uuid4().hex[:8]}"
@@ -82,14 +85,14 @@ def _ask(store: str, node_minutes: int, *flags: str) -> Iterator[Figure]:
 def _batches(node_minutes: int) -> Iterator[StatBatch]:
     """Each level as the minute fold stores it, with all the family's metrics."""
     tasks = [["c", "1", "0", "node0000", str(task)] for task in range(TASKS)]
-    yield _batch("task", tasks, range(WEEK))
-    yield _batch("task", [["c", "1"]], range(WEEK))
-    yield _batch("host", [["c"]], range(DAY))
+    yield batch_of("task", tasks, range(WEEK))
+    yield batch_of("task", [["c", "1"]], range(WEEK))
+    yield batch_of("host", [["c"]], range(DAY))
     for first in range(0, NODES, 20):
-        yield _batch("host", [["c", "all", f"node{n:04}"] for n in range(first, first + 20)], range(node_minutes))
+        yield batch_of("host", [["c", "all", f"node{n:04}"] for n in range(first, first + 20)], range(node_minutes))
 
 
-def _batch(family: str, entities: list[list[str]], minutes: range) -> StatBatch:
+def batch_of(family: str, entities: list[list[str]], minutes: range) -> StatBatch:
     size = len(entities) * len(minutes)
     value, ones = np.random.default_rng(size).uniform(1, 99, size).round(2), np.ones(size, np.int64)
     metrics = {
@@ -98,7 +101,7 @@ def _batch(family: str, entities: list[list[str]], minutes: range) -> StatBatch:
     }
     entity, minute = np.divmod(np.arange(size), len(minutes))
     dimensions = list(FAMILIES[family].dimensions[: len(entities[0])])
-    return StatBatch(family, dimensions, entities, entity, START + minute * 60, ones, metrics)
+    return StatBatch(family, dimensions, entities, entity, START + (minutes.start + minute) * 60, ones, metrics)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from batchscope.runtime.kafka import admin
 from batchscope.runtime.kafka.publisher import Publisher
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
-from batchscope.schemas.samples import SampleBatch
+from batchscope.schemas.stream import RawRecord
 from deploy.local import OpenSearch
 
 PATIENCE_SECONDS = 900
@@ -84,7 +84,7 @@ class Broker:
     def name(self, topic: topics.Topic) -> str:
         return topic.full_name(self.settings.prefix)
 
-    def send(self, batches: Iterable[SampleBatch]) -> None:
+    def send(self, batches: Iterable[RawRecord]) -> None:
         for batch in batches:
             self._publisher.send(batch)
         self._publisher.confirm()

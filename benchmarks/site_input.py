@@ -17,7 +17,9 @@ from batchscope.schemas.stream import RawRecord
 
 CLUSTER = "site"
 PERIOD, JOB_SECONDS = 10, 4 * 3600
-JOBS_ON_A_NODE, CORES_OF_A_JOB, USERS, GROUPS = 4, 16, 100, 20
+JOBS_ON_A_NODE, CORES_OF_A_JOB = 4, 16
+# So that a small site multiplies out to a large one.
+NODES_FOR_A_USER, NODES_IN_A_GROUP = 10, 50
 JOB_BYTES, PAGE = 64 * 2**30, 4096
 GPU_MODEL, GPU_BYTES = "NVIDIA H100 80GB HBM3", 80 * 2**30
 
@@ -43,7 +45,7 @@ class Site:
         def add(family: str, values: dict[str, float], **dimensions: str) -> None:
             rows.append(row(family, {"cluster": CLUSTER, "instance": node_name(node), **dimensions}, second, values))
 
-        group = f"rack{node % GROUPS}"
+        group = f"rack{node // NODES_IN_A_GROUP}"
         for slot in range(JOBS_ON_A_NODE):
             job, started = self._job(node, slot, second)
             cpu = round(PERIOD * _busy_cores(job) * chance.uniform(0.9, 1), 6)
@@ -100,7 +102,7 @@ class Site:
 
     def _record(self, node: int, slot: int, running_at: int, second: int) -> SlurmJob:
         number, started = self._job(node, slot, running_at)
-        user, has_gpu = int(USERS * (number * 7919 % 1000 / 1000) ** 2), node % 10 == 0
+        user, has_gpu = int(self.nodes / NODES_FOR_A_USER * (number * 7919 % 1000 / 1000) ** 2), node % 10 == 0
         job = SlurmJob(id=str(number), state="running", name=f"run-{number}", user=f"user{user}", group="lab", run=0)
         job.account, job.partition, job.qos = f"lab{user % 20}", "gpu" if has_gpu else "long", "normal"
         job.nodes, job.node_count, job.submitted_at, job.started_at = node_name(node), 1, started - 600, started

@@ -1,4 +1,4 @@
-"""Drops statistics and ended jobs `retention_days` after they were last written."""
+"""A store's upkeep: it merges hours, and drops what was last written longer ago than the settings allow."""
 
 import logging
 import math
@@ -8,16 +8,17 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas.catalogue.gpu import GPU
 from batchscope.schemas.collections import condor, ledger, nodes, slurm
 from batchscope.schemas.documents import Collection, Expiry, Store, Where
-from batchscope.schemas.errors import BatchscopeError
+from batchscope.schemas.errors import BatchscopeError, Unavailable
 from batchscope.schemas.slurm_jobs import UNFINISHED
 
 log = logging.getLogger(__name__)
 
 EVERY_SECONDS = 3600
-AFTER_FAILURE_SECONDS = 300
 
 
-def expiry(retention_days: float) -> Expiry:
+def expiry(settings: Settings) -> Expiry | None:
+    """None if everything is kept."""
+    minutes, hours, ended = (days and time.time() - days * 86400 for days in settings.kept_days())
     jobs: list[tuple[Collection, Where | None]] = [
         *((collection, None) for collection in (condor.HISTORY, condor.RUNS, ledger.HOURS)),
         (slurm.JOBS, {"status": list(UNFINISHED)}),
@@ -25,21 +26,27 @@ def expiry(retention_days: float) -> Expiry:
         (ledger.LEDGER, {"queued": True}),
     ]
     # A workload's rows go with the workload, when it is removed.
-    return Expiry(time.time() - retention_days * 86400, kept_family=GPU.name, jobs=jobs)
+    return Expiry(minutes, hours, ended, kept_family=GPU.name, jobs=jobs) if minutes or ended else None
 
 
 class Retention:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
-        self._days = settings.retention_days
-        self._due_at = -math.inf
+        self._settings = settings
+        self._drops = expiry(settings) is not None
+        self._merge_at = self._expire_at = -math.inf
 
-    def expire_if_due(self) -> None:
-        if self._days is not None and time.monotonic() >= self._due_at:
-            try:
-                pause = EVERY_SECONDS if self._store.expire(expiry(self._days)) else 0
-            # New data matters more than old data's removal.
-            except BatchscopeError as error:
-                log.warning("Old data was not dropped. %s", error)
-                pause = AFTER_FAILURE_SECONDS
-            self._due_at = time.monotonic() + pause
+    def keep_up(self) -> None:
+        """Does what is due, or a moment's worth of it."""
+        try:
+            if time.monotonic() >= self._merge_at and self._store.merge_hours():
+                self._merge_at = time.monotonic() + self._settings.settle_seconds
+            if self._drops and time.monotonic() >= self._expire_at:
+                old = expiry(self._settings)
+                if old and self._store.expire(old):
+                    self._expire_at = time.monotonic() + EVERY_SECONDS
+        # New data matters more. If the server is down, its write says so.
+        except BatchscopeError as error:
+            if self._drops or not isinstance(error, Unavailable):
+                log.warning("Hours were not merged, or old data not dropped. %s", error)
+            self._merge_at = self._expire_at = time.monotonic() + self._settings.settle_seconds

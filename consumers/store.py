@@ -49,7 +49,7 @@ class StoreSink:
         ]
 
     def write(self, records: Sequence[Record]) -> list[DeadLetter]:
-        self._retention.expire_if_due()
+        self._retention.keep_up()
         # GPU rows are stored from their workload's results, where they are in order with its removal.
         batches = [record for record in records if isinstance(record, StatBatch) and record.family != GPU.name]
         letters = self.store.put_statistics(batches) if batches else []

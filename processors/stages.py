@@ -13,6 +13,7 @@ from batchscope.processors.jobs.state import State as LedgerState
 from batchscope.processors.minutes.fold import MinuteFold, RollupFold, expire_unused, partials
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import topics
+from batchscope.schemas.documents import Expiry
 from batchscope.schemas.stream import Fold, Record
 from batchscope.schemas.topics import Topic
 
@@ -31,13 +32,16 @@ class Stage:
     stateless: bool = False
     # It gathers input for all of `publish_seconds`. The later stages add their wait to that one, so theirs is short.
     gathers: bool = False
+    # Set if its state is by minute and can be restored in any order. It gives the earliest time in an input record, so
+    # that new input need not wait for the state of older minutes.
+    first_minute: Callable[[Any], int] | None = None
     # Its fold is a TimedFold.
     timed: bool = False
     # Set for a stage that is needed only across partitions, which `run` skips. Given an earlier stage's result, its
     # partition and this stage's number of partitions, it says what this stage gets and where, or None for nothing.
     shares: Callable[[Record, int, int], list[tuple[Record, int]] | None] | None = None
-    # Set if `run` keeps the state as long as the results, and not for the horizon. It drops what is older than a time.
-    expire_with_results: Callable[[sqlite3.Connection, float], None] | None = None
+    # Set if `run` keeps the state as long as the results, and not for the horizon.
+    expire_with_results: Callable[[sqlite3.Connection, Expiry], None] | None = None
 
 
 # Each comes after those that feed it.
@@ -49,6 +53,7 @@ ALL = (
         lambda database, settings, logged: MinuteFold(database, settings, logged=logged),
         topics.CELLS,
         gathers=True,
+        first_minute=lambda batch: min(int(series.seconds.min()) for series in batch.series),
         expire_with_results=expire_unused,
     ),
     Stage(
@@ -56,6 +61,7 @@ ALL = (
         topics.PARTIALS,
         (topics.STATISTICS,),
         lambda database, settings, _: RollupFold(database, settings),
+        first_minute=lambda batch: int(batch.minute.min()),
         shares=partials,
     ),
     Stage(
@@ -80,7 +86,9 @@ ALL = (
         lambda database, settings, logged: LedgerFold(database, settings, logged=logged),
         topics.JOB_STATE,
         timed=True,
-        expire_with_results=lambda database, before: LedgerState(database).expire(before),
+        expire_with_results=lambda database, expiry: LedgerState(database).expire(
+            expiry.jobs_before, expiry.minutes_before
+        ),
     ),
 )
 IN_ONE_PROCESS = tuple(stage for stage in ALL if not stage.shares)

@@ -149,12 +149,15 @@ def _of_record(body: Body) -> Iterator[tuple[Fact, bool]]:
 
 
 def _revisions(store: Store, after: str) -> Items:
-    names = ["cluster", "job", "scheduler", "source", "run", "submitted_at", "started_at", "revision"]
+    names = ["cluster", "job", "scheduler", "source", "run", "submitted_at", "started_at", "revision", "samples_from"]
+    minutes_since = store.minutes_since()
     while True:
         page, after = store.page(LEDGER, after, names)
         if not page:
             return
         records = sorted((_fact(document.body) for document in page), key=lambda record: record.cluster)
+        # A record cannot be made again without its minutes, so it stays as it is.
+        records = [record for record in records if record.samples_from is None or record.samples_from >= minutes_since]
         for cluster, own in groupby(records, key=lambda record: record.cluster):
             for some in batched([record for record in own if record.source != "samples"], lambda r: 200 + len(r.job)):
                 yield JobFacts(cluster, stored=some)

@@ -18,8 +18,9 @@ import numpy as np
 from fastavro.read import SchemaResolutionError
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from batchscope.schemas import samples, topics, writer
+from batchscope.schemas import reader, samples, topics, writer
 from batchscope.schemas.errors import BadInput, UnknownFormat, UnknownName
+from batchscope.schemas.statistics import StatBatch
 from batchscope.schemas.stream import Record
 
 AVRO_FOLDER = Path(__file__).parent / "avro"
@@ -72,6 +73,9 @@ def decode(topic: topics.Topic, message: bytes | None, place: str, look_up: Look
     else:
         raise BadInput(place, "the message does not start with Avro's single-object marker", fix)
     current = _current_schema(topic.record).parsed
+    if topic.record is StatBatch and written_with is current and (batch := reader.statistics(message, stream.tell())):
+        check(batch, place)
+        return batch
     try:
         plain = fastavro.schemaless_reader(stream, written_with, None if written_with is current else current)
         record: Record = msgspec.convert(plain, topic.record, builtin_types=(bytes,), dec_hook=_to_array)

@@ -52,6 +52,8 @@ class Collection:
     spread: Spread | None = None
     # The order that it is most often read in. Elasticsearch keeps it so, and then reads only the page that is wanted.
     order: tuple[str, ...] = ()
+    # Its bodies are large and are kept for long, so SQLite compresses them. It must have no `indexes`.
+    compressed: bool = False
 
     def searchable_type(self, name: str) -> FieldType:
         kind = self.fields.get(name, "stored")
@@ -127,6 +129,7 @@ class MinuteSelection(NamedTuple):
     by: tuple[str, ...]
     time: Between
     # Minutes are merged into periods of this many seconds, counted from 1970. `total` is the mean of the minutes'.
+    # Whole hours also reach the hours whose minutes were dropped, unless `time` or `jobs` cuts through their samples.
     period: int = MINUTE
     # Only the rows of these jobs. There may be any number, and those of one job must not overlap.
     jobs: Sequence[JobSpan] | None = None
@@ -146,12 +149,17 @@ class MergedMinute(NamedTuple):
     keys: tuple[str, ...]
     statistic: Statistic
     partial: bool
+    # For a gauge, how many of the period's minutes have a sample.
+    minutes: int = 1
 
 
 class Expiry(NamedTuple):
-    """What a store is to drop: the statistics and the jobs that were last written before a time."""
+    """What a store is to drop: all that was last written before these times. None keeps it."""
 
-    written_before: float
+    minutes_before: float | None
+    # No later than `minutes_before`. An hour is as old as its minutes.
+    hours_before: float | None
+    jobs_before: float | None
     kept_family: str
     # Each with what keeps a document whatever its age, if anything does.
     jobs: Sequence[tuple[Collection, Where | None]]
@@ -210,8 +218,14 @@ class Store(Protocol):
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None: ...
 
+    def merge_hours(self) -> bool:
+        """Bring the hours that are over up to date, or as many as take a moment. Says whether it is done."""
+
     def expire(self, expiry: Expiry) -> bool:
-        """Drop what is old, or as much as takes a moment. Says whether it is done."""
+        """Drop what is old, or as much as takes a moment. Says whether it is done. Minutes wait for their hours."""
+
+    def minutes_since(self) -> int:
+        """The start of the hour from which on no minutes have given way to hours. It is 0 until some have."""
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         """The selected rows merged by period and keys, in that order. They are read as they are asked for."""

@@ -11,6 +11,7 @@ from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.errors import UnknownName
 
 MINUTE = 60
+HOUR = 3600
 
 
 class MetricColumns(Struct):

@@ -6,8 +6,8 @@ Only the records, maps and arrays that lead to these are walked here. All else i
 """
 
 import struct
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from io import BytesIO
 from operator import attrgetter
 from typing import Any
@@ -26,6 +26,7 @@ END_OF_BLOCKS = b"\0"
 NULL, SECOND_BRANCH = b"\0", b"\2"
 # Below this, numpy's cost per call outweighs its speed.
 SHORT_COLUMN = 24
+_STRINGS = {"type": "array", "items": "string"}
 
 
 def to_plain(value: Any) -> Any:
@@ -41,6 +42,10 @@ def for_schema(definition: Any) -> Writer:
 def _writer(schema: Any, named: dict[str, Any]) -> Writer:
     if schema == "string":
         return _write_string
+    if schema == _STRINGS:
+        return lambda out, texts: out.write(_strings(texts))
+    if schema == {"type": "array", "items": _STRINGS}:
+        return lambda out, lists: out.write(_block_start(len(lists)) + b"".join(map(_strings, lists)) + END_OF_BLOCKS)
     if _is_optional_record(schema):
         return partial(_write_optional, _writer(schema[1], named))
     if _is_flat_record(schema):
@@ -92,7 +97,15 @@ def _packer(schema: Any) -> Callable[[Any], bytes] | None:
         case {"type": "array", "items": str(name)} if name in _PLAIN:
             pack = _PLAIN[name]
             return lambda items: _block_start(len(items)) + b"".join(map(pack, items)) + END_OF_BLOCKS
+        case {"type": "array", "items": {"type": "record"}}:
+            return lambda items: _by_fastavro(schema, items) if items else END_OF_BLOCKS
     return None
+
+
+def _by_fastavro(schema: Any, value: Any) -> bytes:
+    out = BytesIO()
+    fastavro.schemaless_writer(out, schema, to_plain(value))
+    return out.getvalue()
 
 
 def _flat_writer(fields: list[Any]) -> Writer:
@@ -134,6 +147,16 @@ def _write_array(write: Writer, out: BytesIO, items: list[Any]) -> None:
 
 def _write_string(out: BytesIO, text: str) -> None:
     out.write(_string(text))
+
+
+def _strings(texts: Sequence[str]) -> bytes:
+    return _block_start(len(texts)) + b"".join(map(_name, texts)) + END_OF_BLOCKS
+
+
+@lru_cache(maxsize=50_000)
+def _name(text: str) -> bytes:
+    """The same dimensions come again and again."""
+    return _string(text)
 
 
 def _string(text: str) -> bytes:

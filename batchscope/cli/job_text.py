@@ -143,8 +143,8 @@ def _print_timeline(tracks: Sequence[Track], start: int, end: int) -> None:
     blocks = _drawn("_▁▂▃▄▅▆▇█", "_.:-=+*#@")
     _heading("Timeline", f"in steps of {length(period)}, each line to its own scale")
     for track in tracks:
-        values = job_views.binned(track, start, period)
-        top = 100 if track.name == "gpu_device" else max(values.values()) or 1
+        values = job_views.binned(track, start, end, period)
+        top = 100 if track.name == "gpu_device" else max(values.values(), default=0) or 1
         levels = (min(math.ceil(values[at] / top * 8 - 0.05), 8) if at in values else None for at in moments)
         line = "".join((" " if level is None else blocks[level]) * repeats for level in levels)
         peak = f"up to {_amount(max(track.minutes.values()), track.unit)}"

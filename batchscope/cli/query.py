@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from batchscope.cli import options
 from batchscope.cli.output import Column, Format, FormatOption, Row, print_rows, say
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def query(
+    context: Context,
     metric: Annotated[str, Argument(metavar="METRIC", help="A name from `batchscope metrics`.")],
     where: Annotated[
         list[str] | None, Option(metavar="K=V", help="Keep only this value of a dimension. Repeat it for more.")
@@ -45,7 +46,8 @@ def query(
     _, described = statistics.describe(metric)
     keys = statistics.parse_by(by or ())
     filters = statistics.parse_where("--where", where or (), "--where job=103")
-    seconds = round(times.parse_duration("--period", period))
+    source = context.get_parameter_source("period")
+    seconds = None if source and source.name == "DEFAULT" else round(times.parse_duration("--period", period))
     first = None if start is None else times.parse_time("--start", start)
     last = None if end is None else times.parse_time("--end", end)
 
@@ -54,9 +56,12 @@ def query(
     if described.kind == "gauge":
         columns.append(Column("total", described.unit))
     with asking.answers(settings) as answers:
-        results = answers.statistics(asking.StatisticsQuestion(metric, filters, keys, seconds, first, last))
+        tier = statistics.tier(metric, seconds, first, answers.minutes_since())
+        results = answers.statistics(asking.StatisticsQuestion(metric, filters, keys, tier.period, first, last))
         partial_times: list[int] = []
         count = print_rows(columns, _rows(results, partial_times), form)
+    if tier.note:
+        say(tier.note)
     if partial_times:
         span = " to ".join(dict.fromkeys(map(times.iso, (partial_times[0], partial_times[-1]))))
         say(f"{metric}: some rows ({span}) may be low, since a daemon did not answer the poll.")

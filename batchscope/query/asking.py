@@ -47,6 +47,9 @@ class Answers(Protocol):
 
     def statistics(self, question: StatisticsQuestion) -> Iterator["Result"]: ...
 
+    def minutes_since(self) -> int:
+        """Before this time the store has only hours."""
+
     def close(self) -> None: ...
 
 
@@ -102,6 +105,9 @@ class StoreAnswers:
         from batchscope.query import statistics
 
         return statistics.query(self._store, **question._asdict())
+
+    def minutes_since(self) -> int:
+        return self._store.minutes_since()
 
     def close(self) -> None:
         self._store.close()

@@ -1,10 +1,12 @@
 """A site's counters, by the names of their attributes. Rows hold the values as key1 to key3, beside those names."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from batchscope.schemas.catalogue import Family
 from batchscope.schemas.documents import Between, MinuteSelection, Store
 from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.statistics import HOUR
 
 
 def resolve(
@@ -13,7 +15,11 @@ def resolve(
     """Selects the rows of the newest `group_by` that has the attributes. None if the counter has no rows."""
     attributes = [name for name in (*by, *where) if name not in family.dimensions]
     scope = {name: values for name, values in where.items() if name in family.dimensions}
-    stored = store.minutes(MinuteSelection(metric, family.dimensions, scope, ("group_by",), span))
+    selection = MinuteSelection(metric, family.dimensions, scope, ("group_by",), span)
+    stored = store.minutes(selection)
+    if (span.start or 0) < (since := store.minutes_since()):
+        old = Between(span.start and span.start // HOUR * HOUR, since)
+        stored = chain(store.minutes(selection._replace(time=old, period=HOUR)), stored)
     # The zeros that end an old group_by share their minute with the first rows of the new one.
     last_seen = {merged.keys[0]: (merged.minute, merged.statistic.sum != 0) for merged in stored}
     newest_first = sorted(last_seen, key=last_seen.__getitem__, reverse=True)

@@ -12,7 +12,7 @@ from batchscope.query.statistics import Wanted
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Store
 from batchscope.schemas.errors import Forbidden
-from batchscope.schemas.statistics import MINUTE
+from batchscope.schemas.statistics import HOUR, MINUTE
 
 OTHERS = "(others)"
 LEADERS = 6
@@ -113,7 +113,7 @@ def spans(store: Store) -> dict[str, Span]:
         for metric in metrics:
             for cluster in statistics.dimension_values(store, metric, "cluster"):
                 if cluster not in found:
-                    minutes[cluster] += statistics.data_span(store, metric, {"cluster": cluster}) or ()
+                    minutes[cluster] += statistics.data_span(store, metric, {"cluster": cluster}, period=HOUR) or ()
         found |= {cluster: Span(min(ends), max(ends) + MINUTE) for cluster, ends in minutes.items() if ends}
     return dict(sorted(found.items()))
 

@@ -104,6 +104,10 @@ class ServerAnswers:
             row["time"] = int(datetime.fromisoformat(row["time"]).timestamp())
             yield Result(*(row[name] for name in Result._fields))
 
+    def minutes_since(self) -> int:
+        since = self._get("tiers", {}, dict[str, str | None])["minutes_since"]
+        return int(datetime.fromisoformat(since).timestamp()) if since else 0
+
     def close(self) -> None:
         """Each question has a connection of its own."""
 

@@ -2,16 +2,17 @@
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from batchscope.query import access, counters, partitions
+from batchscope.query import access, counters, partitions, times
 from batchscope.query.jobs import filters as job_filters
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue import Family, Metric
+from batchscope.schemas.catalogue.gpu import GPU
 from batchscope.schemas.documents import Between, MergedMinute, MinuteSelection, Store
 from batchscope.schemas.errors import WrongUsage
-from batchscope.schemas.statistics import MINUTE
+from batchscope.schemas.statistics import HOUR, MINUTE
 
 # By dimension, a value or several.
 Wanted = Mapping[str, str | Sequence[str]]
@@ -31,6 +32,16 @@ class Result(NamedTuple):
     total: float | None
     # Some daemon did not answer a poll of this period.
     partial: bool
+
+
+TierName = Literal["minutes", "hours"]
+
+
+class Tier(NamedTuple):
+    name: TierName
+    period: int
+    # For the user, if the question reaches back to where minutes have been dropped.
+    note: str | None
 
 
 class ListedMetric(NamedTuple):
@@ -63,6 +74,10 @@ def query(
     if start is not None and end is not None and start >= end:
         raise WrongUsage("start", "it is not before the end", "Swap the two, or leave one out.")
     span = Between(None if start is None else start // MINUTE * MINUTE, end)
+    if period % HOUR == 0 and (since := store.minutes_since()):
+        # An hour that has lost its minutes cannot be divided.
+        span = span._replace(start=start // HOUR * HOUR) if start is not None and start < since else span
+        span = span._replace(end=-(-end // HOUR) * HOUR) if end is not None and end < since else span
     selection = _select(store, metric, where, by, span, viewer)
     if selection is None:
         return iter(())
@@ -72,12 +87,30 @@ def query(
     return (_result(merged, by) for merged in found if after is None or (merged.minute, merged.keys) > after)
 
 
+def tier(metric: str, period: int | None, start: float | None, minutes_since: int) -> Tier:
+    """Which tier answers. Without a period, hours are chosen for a start that minutes no longer reach."""
+    is_reached = not minutes_since or (start or 0) >= minutes_since or describe(metric)[0] is GPU
+    if period is None:
+        period = MINUTE if is_reached or start is None else HOUR
+    name: TierName = "minutes" if period % HOUR else "hours"
+    if is_reached:
+        return Tier(name, period, None)
+    effect = "A period of 1h or more reaches them." if period % HOUR else "These rows are made of whole hours."
+    return Tier(name, period, f"Before {times.iso(minutes_since)} only hours are kept. {effect}")
+
+
 def data_span(
-    store: Store, metric: str, where: Wanted | None = None, *, by: Sequence[str] = (), viewer: Viewer = ADMIN
+    store: Store,
+    metric: str,
+    where: Wanted | None = None,
+    *,
+    by: Sequence[str] = (),
+    period: int = MINUTE,
+    viewer: Viewer = ADMIN,
 ) -> tuple[int, int] | None:
-    """The first and the last minute that have data."""
+    """The first and the last minute that have data which a query with this period reaches."""
     selection = _select(store, metric, where, tuple(by), Between(), viewer)
-    return None if selection is None else store.minute_span(partitions.widened(store, selection))
+    return selection and store.minute_span(partitions.widened(store, selection)._replace(period=period))
 
 
 def dimension_values(

@@ -208,8 +208,9 @@ class State:
         queued = self._execute(query, (cluster, end.scheduler, end.seen_at))
         return [run for run in queued if hash(run) not in listed and not end.is_silent_on(run[0])]
 
-    def expire(self, before: float) -> None:
+    def expire(self, before: float | None, minutes_before: float | None = None) -> None:
         """An unfinished run stays, with its epochs and its hours. Only the minutes behind old hours go."""
+        before = before or 0
         self._execute(
             """DELETE FROM ledger_entries AS old WHERE arrived_at < ? AND due_at IS NULL AND NOT EXISTS (
                 SELECT 1 FROM ledger_entries WHERE cluster = old.cluster AND job = old.job AND at = old.at
@@ -217,7 +218,9 @@ class State:
             (before,),
         )
         old = "FROM ledger_hours AS old WHERE arrived_at < ? AND due_at IS NULL"
-        self._execute(f"DELETE FROM ledger_minutes WHERE hour_id IN (SELECT id {old})", (before,))
+        self._execute(
+            f"DELETE FROM ledger_minutes WHERE hour_id IN (SELECT id {old})", (max(before, minutes_before or 0),)
+        )
         self._execute(
             f"""DELETE {old} AND NOT EXISTS (SELECT 1 FROM ledger_entries
                 WHERE cluster = old.cluster AND job = old.job AND at < old.hour + {HOUR})""",

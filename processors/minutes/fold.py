@@ -23,6 +23,7 @@ from batchscope.runtime import telemetry
 from batchscope.runtime.settings import Settings
 from batchscope.schemas import catalogue
 from batchscope.schemas.catalogue.slurm import TASK
+from batchscope.schemas.documents import Expiry
 from batchscope.schemas.errors import UnknownFormat
 from batchscope.schemas.job_facts import DEVICE_MEASURED
 from batchscope.schemas.samples import SampleBatch, Series
@@ -43,6 +44,7 @@ class MinuteFold:
             by_family[batch.family] += batch.series
         folded = Folded()
         now = time.time()
+        self._state.compress(now)
         for family, all_series in by_family.items():
             entities = Entities(family, catalogue.FAMILIES[family].dimensions)
             samples = arithmetic.gather(all_series, entities)
@@ -74,6 +76,7 @@ class MinuteFold:
             cells = frames.concat([packing.from_change(change, entities) for change in family_changes])
             stored = self._state.load(entities, CELL_PLANES, cells.entity, cells.minute)
             self._replace(entities, stored, cells, logged_at)
+        self._state.compress(time.time())
 
     def expire(self, before: float) -> None:
         self._state.expire(before)
@@ -111,10 +114,11 @@ def partials(result: Record, partition: int, partitions: int) -> list[tuple[Reco
     return [(take(batch, np.flatnonzero(homes[batch.entity] == home)), home) for home in np.unique(homes).tolist()]
 
 
-def expire_unused(database: sqlite3.Connection, before: float) -> None:
-    """In `run`, the state of a minute goes only once the store has dropped all its results."""
-    sampled = [family.name for family in catalogue.FAMILIES.values() if family.sampled]
-    MinuteState(database).expire_unused(before, SqliteStore(database).minutes_in_use(sampled))
+def expire_unused(database: sqlite3.Connection, expiry: Expiry) -> None:
+    """In `run`, the state of an hour goes only once the store has dropped all its minutes."""
+    if expiry.minutes_before is not None:
+        sampled = [family.name for family in catalogue.FAMILIES.values() if family.sampled]
+        MinuteState(database).expire(expiry.minutes_before, set(SqliteStore(database).hours_in_use(sampled)))
 
 
 class RollupFold:
@@ -128,6 +132,7 @@ class RollupFold:
         for batch in records:
             by_level[batch.family, tuple(batch.dimensions)].append(batch)
         folded = Folded()
+        self._state.compress(time.time())
         for (family, dimensions), batches in by_level.items():
             level = Entities(family, dimensions)
             partials = frames.concat([packing.from_batch(batch, level, int(batch.part)) for batch in batches])

@@ -1,22 +1,28 @@
 """Frames at rest, in SQLite.
 
 A table row per minute would make a long profile slow to write, and one per hour would make each flush of a large
-cluster rewrite too much. So an entity's entries are kept in strips of ten minutes, which also expire together.
+cluster rewrite too much. So an entity's entries are kept in strips of ten minutes. Once an hour is over, each
+entity's strips are compressed into a block, and late samples take them out of it again.
 """
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from batchscope.processors.minutes import blocks, packing
 from batchscope.processors.minutes import frame as frames
-from batchscope.processors.minutes import packing
 from batchscope.processors.minutes.frame import Entities, Frame
 from batchscope.schemas.arrays import Integers
+from batchscope.schemas.statistics import HOUR
 
 SPAN = 600
+COMPRESS_EVERY_SECONDS = 300
+# Strips, so that new samples do not wait long.
+COMPRESS_AT_ONCE = 20_000
 
 TABLES = (
     "CREATE TABLE IF NOT EXISTS minute_spans (start INTEGER PRIMARY KEY, created REAL NOT NULL)",
@@ -24,6 +30,8 @@ TABLES = (
     """CREATE TABLE IF NOT EXISTS minute_strips (
         start INTEGER NOT NULL, entity BLOB NOT NULL, layout INTEGER NOT NULL, entries BLOB NOT NULL,
         UNIQUE (start, entity))""",
+    """CREATE TABLE IF NOT EXISTS minute_blocks (
+        hour INTEGER NOT NULL, entity BLOB NOT NULL, block BLOB NOT NULL, UNIQUE (hour, entity))""",
 )
 
 
@@ -32,6 +40,7 @@ class MinuteState:
         self._database = database
         for table in TABLES:
             database.execute(table)
+        self._compress_at = 0.0
 
     def load(self, entities: Entities, planes: Sequence[str], entity: Integers, minute: Integers) -> Frame:
         """The whole of every strip that one of these entity-minutes lies in."""
@@ -41,8 +50,10 @@ class MinuteState:
         existing = {row[0] for row in self._database.execute(query, (int(start.min()), int(start.max())))}
         names = _names(entities)
         by_layout: dict[int, list[tuple[int, bytes]]] = defaultdict(list)
+        wanted = set(zip(entity[distinct].tolist(), start[distinct].tolist(), strict=True))
+        self._open_blocks("entity = ?", {(at // HOUR * HOUR, names[number]) for number, at in wanted})
         query = "SELECT layout, entries FROM minute_strips WHERE start = ? AND entity = ?"
-        for number, strip_start in set(zip(entity[distinct].tolist(), start[distinct].tolist(), strict=True)):
+        for number, strip_start in wanted:
             if strip_start in existing and (
                 row := self._database.execute(query, (strip_start, names[number])).fetchone()
             ):
@@ -60,10 +71,11 @@ class MinuteState:
         level = (entities.family, ",".join(entities.dimensions))
         stems = [msgspec.json.encode((*level, *values[:-1]))[:-1] + b"," for values in entities.values]
         numbers = {name: number for number, name in enumerate(_names(entities))}
-        wanted = zip(start[distinct].tolist(), entity[distinct].tolist(), strict=True)
+        wanted = {(at, stems[n]) for at, n in zip(start[distinct].tolist(), entity[distinct].tolist(), strict=True)}
+        self._open_blocks("entity > ? AND entity < ?", {(at // HOUR * HOUR, s, s + b"\xff") for at, s in wanted})
         query = "SELECT entity FROM minute_strips WHERE start = ? AND entity > ? AND entity < ?"
         found = []
-        for strip_start, stem in {(strip_start, stems[number]) for strip_start, number in wanted}:
+        for strip_start, stem in wanted:
             for (name,) in self._database.execute(query, (strip_start, stem, stem + b"\xff")):
                 if name not in numbers:
                     numbers[name] = entities.number(tuple(msgspec.json.decode(name)[len(level) :]))
@@ -99,19 +111,46 @@ class MinuteState:
         )
         self._database.executemany("INSERT OR IGNORE INTO minute_spans VALUES (?, ?)", ((s, now) for s in set(starts)))
 
-    def expire(self, before: float) -> None:
-        # The margin gives a span's last minute as long a life as its first.
-        old = "SELECT start FROM minute_spans WHERE created < ?"
-        self._database.execute(f"DELETE FROM minute_strips WHERE start IN ({old})", (before - SPAN,))
-        self._database.execute("DELETE FROM minute_spans WHERE created < ?", (before - SPAN,))
+    def compress(self, now: float) -> None:
+        """Make blocks of the hours that are over, if it is time to look."""
+        if now < self._compress_at:
+            return
+        execute, left = self._database.execute, COMPRESS_AT_ONCE
+        end = int(now - COMPRESS_EVERY_SECONDS) // HOUR * HOUR
+        metrics = {id_: len(names.split()) for id_, names in execute("SELECT id, metrics FROM minute_layouts")}
+        of_entity = "FROM minute_strips WHERE start IN (?1, ?1 + 600, ?1 + 1200, ?1 + 1800, ?1 + 2400, ?1 + 3000)"
+        of_entity += " AND entity = ?2"
+        while left > 0:
+            found = execute("SELECT start, entity FROM minute_strips WHERE start < ? LIMIT 1", (end,)).fetchone()
+            if found is None:
+                self._compress_at = now + COMPRESS_EVERY_SECONDS
+                return
+            place = found[0] // HOUR * HOUR, found[1]
+            strips = execute(f"SELECT start, layout, entries {of_entity}", place).fetchall()
+            execute("INSERT INTO minute_blocks VALUES (?, ?, ?)", (*place, blocks.pack(found[1], strips, metrics)))
+            execute(f"DELETE {of_entity}", place)
+            left -= len(strips)
 
-    def expire_unused(self, before: float, used_minutes: Sequence[int]) -> None:
-        """As `expire`, but spares each span that has one of these minutes."""
-        used = {minute - minute % SPAN for minute in used_minutes}
-        old = self._database.execute("SELECT start FROM minute_spans WHERE created < ?", (before,))
-        unused = [row for row in old if row[0] not in used]
-        self._database.executemany("DELETE FROM minute_strips WHERE start = ?", unused)
-        self._database.executemany("DELETE FROM minute_spans WHERE start = ?", unused)
+    def _open_blocks(self, entities: str, places: Collection[tuple[Any, ...]]) -> None:
+        """Each place has an hour, and then the values of the condition on `entities`."""
+        execute = self._database.execute
+        any_block = "SELECT 1 FROM minute_blocks WHERE hour = ?"
+        hours = {hour for hour in {place[0] for place in places} if execute(any_block, (hour,)).fetchone()}
+        source = f"FROM minute_blocks WHERE hour = ? AND {entities}"
+        for place in places if hours else ():
+            for name, block in execute(f"SELECT entity, block {source}", place).fetchall():
+                strips = ((start, name, layout, entries) for start, layout, entries in blocks.unpack(block))
+                self._database.executemany("INSERT INTO minute_strips VALUES (?, ?, ?, ?)", strips)
+            execute(f"DELETE {source}", place)
+
+    def expire(self, before: float, used_hours: Collection[int] = ()) -> None:
+        """An hour goes whole, so that its roll-ups agree with its cells. The used ones are spared."""
+        old = f"SELECT start / {HOUR} * {HOUR} FROM minute_spans GROUP BY 1 HAVING max(created) < ?"
+        # The margin gives a span's last minute as long a life as its first.
+        hours = [row for row in self._database.execute(old, (before - SPAN,)) if row[0] not in used_hours]
+        for table in ("minute_strips", "minute_spans"):
+            self._database.executemany(f"DELETE FROM {table} WHERE start >= ?1 AND start < ?1 + {HOUR}", hours)
+        self._database.executemany("DELETE FROM minute_blocks WHERE hour = ?", hours)
 
 
 def _names(entities: Entities) -> list[bytes]:

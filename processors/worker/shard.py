@@ -7,6 +7,7 @@ from pathlib import Path
 
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
+from batchscope.processors.worker.restoring import Restorer
 from batchscope.runtime import database, freshness, health, telemetry
 from batchscope.runtime.kafka import changes, client
 from batchscope.runtime.kafka.admin import Layout
@@ -55,7 +56,8 @@ class Shard:
         self.next_offset = self._reader.committed(self._input, partition)
 
         self._database = database.connect(cache_folder(stage, connections) / f"{partition}.sqlite")
-        self._positions = database.Positions(self._database)
+        state_name = self._state_topic.full_name(settings.prefix)
+        self._restorer = Restorer(self._database, self._reader, state_name, partition, self._restore)
         self._fold = stage.fold(self._database, settings, True)
         self._sharing = [later for later in stages.ALL if later.shares and later.input in stage.outputs]
         self._database.commit()
@@ -75,13 +77,15 @@ class Shard:
                 try:
                     self._checkpoint(batch)
                 except NewerRelease as newer:
-                    if before := [message for message in batch if message.offset < newer.offset]:
+                    before = [message for message in batch if message.offset < newer.offset]
+                    if before and newer.where[0] == self._input:
                         self._checkpoint(before)
                     raise
                 health.progress()
             self.next_offset = max(self.next_offset, end)
             if self._stage.timed and not messages:
                 self._checkpoint([])
+            self._restorer.go_on()
         except BaseException:
             self._database.rollback()
             self._caught_up = False
@@ -94,6 +98,8 @@ class Shard:
         """The only place that lets the offset advance. After a crash at any step, the input is folded again."""
         # 1. Fold, inside a transaction of the local cache.
         records, letters = self._decode(messages)
+        if records and self._stage.first_minute and self._restorer.gap:
+            self._restorer.reach_back_to(min(map(self._stage.first_minute, records)))
         folded = self._fold.apply(records)
         telemetry.count("records_in", len(records))
         freshness.note(records)
@@ -139,31 +145,25 @@ class Shard:
         """Bring the cache up to all that any worker has committed."""
         name = self._state_topic.full_name(self._settings.prefix)
         end = self._reader.bounds(name, self._partition)[1] if self._stage.changelog else self.next_offset
-        for messages in self._reader.read(name, self._partition, self._state_offset(), end):
-            if isinstance(self._fold, LoggedFold):
-                try:
-                    self._fold.restore([message.value or b"" for message in messages], messages[-1].sent_at)
-                # Only workers write to a changelog.
-                except UnknownFormat as error:
-                    raise NewerRelease(messages[0], error.cause) from error
-            else:
-                self._fold.apply(self._decode(messages)[0])
-            self._positions.put("state", str(messages[-1].offset + 1))
-            self._database.commit()
-        if self._state_offset() < end:
-            self._positions.put("state", str(end))
-            self._database.commit()
+        self._restorer.catch_up(end, recent_only=self._stage.first_minute is not None)
         self._caught_up = True
 
-    def _state_offset(self) -> int:
-        return int(self._positions.get("state") or 0)
+    def _restore(self, messages: Sequence[Message]) -> None:
+        if not isinstance(self._fold, LoggedFold):
+            self._fold.apply(self._decode(messages)[0])
+            return
+        try:
+            self._fold.restore([message.value or b"" for message in messages], messages[-1].sent_at)
+        # Only workers write to a changelog.
+        except UnknownFormat as error:
+            raise NewerRelease(messages[0], error.cause) from error
 
     def _note_state_offset(self, logged: list[int], input_end: int) -> None:
-        known = self._state_offset()
+        known = self._restorer.offset
         if not self._stage.changelog:
-            self._positions.put("state", str(max(known, input_end)))
+            self._restorer.note(max(known, input_end))
         elif logged == list(range(known, known + len(logged))):
-            self._positions.put("state", str(known + len(logged)))
+            self._restorer.note(known + len(logged))
         else:
             # Another worker wrote in between, so one of us has lost this partition. Its changes must not be skipped.
             self._caught_up = False

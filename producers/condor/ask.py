@@ -1,8 +1,10 @@
 """The process that makes one query of a daemon. The answer goes to stdout, and a failure's cause to stderr."""
 
+import gc
 import itertools
 import json
 import math
+import os
 import re
 import signal
 import sys
@@ -16,6 +18,7 @@ import msgspec
 
 from batchscope.producers.condor import counters, factories, headers, placing, spool
 from batchscope.producers.condor.classads import ClassAd
+from batchscope.producers.condor.job_sets import Headers
 from batchscope.producers.condor.queries import Location, Query
 from batchscope.producers.condor.secrets import without_secrets
 from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOB_SETS, JOBS, MAX_NAME_LENGTH, SLOTS, JobAd
@@ -51,16 +54,15 @@ def jobs(query: Query, page_jobs: int = PAGE_JOBS) -> Iterator[spool.Placed]:
 def job_sets(query: Query) -> Iterator[spool.Placed]:
     """Without their ids, most jobs of a cluster are alike, and one header is made for them all."""
     constraint = "JobStatus == 2" if query.only_running else "true"
-    numbers = itertools.count()
+    numbers, made = itertools.count(), Headers(query.daemon, query.rules, query.secret_attributes)
     for page in _pages_of_jobs(query, constraint, _needed(JOBS, query), PAGE_PROJECTED_JOBS):
         alike: Counter[str] = Counter()
         for text, count in Counter(map(_as_json, page)).items():
             alike[_ROUTED_TO.sub(r'\1""', text) if "RoutedToJobId" in text else text] += count
         page.clear()
         for text, count in alike.items():
-            ad = _parsed(text, query)
-            job = headers.job(ad, query.daemon, ad.time("servertime") or 0, query.rules)
-            job.id, job.count, job.classad = f"set{next(numbers)}@{query.daemon}", count, "{}"
+            job = made.of(_loaded(text))
+            job.id, job.count = f"set{next(numbers)}@{query.daemon}", count
             yield JOB_SETS, query.daemon, job
     for job in () if query.only_running else _unmade_jobs(query):
         job.id, job.classad = f"set{next(numbers)}@{query.daemon}", "{}"
@@ -128,7 +130,7 @@ def _needed(section: str, query: Query) -> list[str]:
 
 
 def plain(found: Any, query: Query) -> ClassAd:
-    return _parsed(_as_json(found), query)
+    return ClassAd(without_secrets(_loaded(_as_json(found)), query.secret_attributes))
 
 
 def _as_json(found: Any) -> str:
@@ -139,12 +141,11 @@ def _as_json(found: Any) -> str:
         return str(classad2.ClassAd(_ESCAPED_BYTES.sub(_decoded, repr(found))).printJson())
 
 
-def _parsed(text: str, query: Query) -> ClassAd:
+def _loaded(text: str) -> Any:
     try:
-        attributes = msgspec.json.decode(text)
+        return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        attributes = json.loads(text, strict=False)
-    return ClassAd(without_secrets(attributes, query.secret_attributes))
+        return json.loads(text, strict=False)
 
 
 def _decoded(escapes: re.Match[str]) -> str:
@@ -175,6 +176,8 @@ def main() -> None:
     query = msgspec.json.decode(sys.argv[1], type=Query)
     # Ends a hung query whose parent was killed.
     signal.alarm(math.ceil(min(query.timeout_seconds, 86400)) + 1)
+    # Ads make no cycles, and the process is short-lived.
+    gc.disable()
     try:
         if query.subject == "schedds":
             sys.stdout.buffer.write(msgspec.json.encode(schedds(query)))
@@ -182,6 +185,9 @@ def main() -> None:
             spool.write(sys.stdout.buffer, _ADS[query.subject](query))
     except htcondor2.HTCondorException as error:
         sys.exit(_removed_security() + " ".join(str(error).split()))
+    # Tearing the bindings down takes as long as a small query.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Set
 from functools import cache, lru_cache
 from typing import Any
 
@@ -35,6 +36,8 @@ class ClassAd:
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes
         self._spellings = _spellings(tuple(attributes))
+        # The lower-case names that its evaluated expressions have referred to.
+        self.referred: Set[str] = frozenset()
 
     def value(self, name: str) -> Any:
         if name not in self._spellings:
@@ -102,6 +105,7 @@ class ClassAd:
                 else:
                     sources[word], words = (_cached_with_words if type(value) is str else _with_words)(value, clock)
                     wanted += words
+        self.referred |= sources.keys()
         # Until htcondor2 is imported, the ClassAd library does not know MY.
         return "[my = self; " + "; ".join(map(" = ".join, sources.items())) + "]"
 

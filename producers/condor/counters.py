@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from batchscope.producers.condor.classads import ClassAd, expression
-from batchscope.runtime.settings.condor import SiteCounter
 from batchscope.schemas.ads import Counted
+from batchscope.schemas.counters import SiteCounter
 from batchscope.schemas.errors import WrongUsage
 
 _WORD = re.compile(r"[A-Za-z_]\w*")

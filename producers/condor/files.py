@@ -165,7 +165,7 @@ def _sorted_out(
     ads: Iterator[Attributes], settings: Settings, contents: _Contents
 ) -> Iterator[spool.Placed | _Finished]:
     last_is_incomplete = False
-    seen_factories = set()
+    seen_factories, rules = set(), Rules.of(settings)
     for attributes in ads:
         ad = ClassAd(attributes)
         last_is_incomplete = False
@@ -175,7 +175,7 @@ def _sorted_out(
         elif epoch_type or records.is_finished(ad):
             contents.has_history = True
             yield ad, epoch_type is not None
-        elif isinstance(placed := place(ad, settings), str):
+        elif isinstance(placed := place(ad, rules), str):
             kind = ad.text("mytype")
             last_is_incomplete = kind in _JOBS_AND_SLOTS or (not kind and bool(contents.sections & {JOBS, SLOTS}))
             (contents.incomplete if last_is_incomplete else contents.unused)[placed] += 1
@@ -188,7 +188,7 @@ def _sorted_out(
             is_made = section == JOBS and "JobMaterializeNextProcId" in attributes
             if is_made and (factory := (daemon, ad.integer("clusterid"))) not in seen_factories:
                 seen_factories.add(factory)
-                if unmade := factories.unmade(ad, daemon, record.reported_at, Rules.of(settings)):
+                if unmade := factories.unmade(ad, daemon, record.reported_at, rules):
                     yield JOBS, daemon, unmade
     # An ad that is cut at the end of a line looks like this.
     if last_is_incomplete and contents.sections:

@@ -1,16 +1,19 @@
 """Turns a ClassAd into its record: a header of evaluated fields, beside the whole ad as JSON."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
 from batchscope.processors.jobs import condor_ad
 from batchscope.producers.condor import counters
 from batchscope.producers.condor.classads import Attributes, ClassAd
-from batchscope.runtime.settings.condor import CondorSettings, SiteCounter
 from batchscope.schemas import ad_json
 from batchscope.schemas.ads import JOBS, MAX_NAME_LENGTH, SLOTS, AccountAd, DaemonAd, JobAd, SlotAd
+from batchscope.schemas.counters import SiteCounter
 from batchscope.schemas.history import HistoryAd
+
+if TYPE_CHECKING:
+    from batchscope.runtime.settings.condor import CondorSettings
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -61,7 +64,7 @@ class Rules(msgspec.Struct, frozen=True):
     home_site: str | None = None
 
     @classmethod
-    def of(cls, settings: CondorSettings) -> Self:
+    def of(cls, settings: "CondorSettings") -> Self:
         return cls(settings.counters, settings.sites_by_resource, settings.home_site)
 
 

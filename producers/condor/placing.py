@@ -2,14 +2,13 @@
 
 from batchscope.producers.condor import headers, spool
 from batchscope.producers.condor.classads import ClassAd
-from batchscope.runtime.settings import Settings
 from batchscope.schemas.ads import ACCOUNTS, DAEMONS, JOBS, SLOTS
 
 UNDATED = "queued jobs without a ServerTime in Unix seconds"
 INCOMPLETE = "ads without MyType, an id or a time in Unix seconds"
 
 
-def place(ad: ClassAd, settings: Settings) -> spool.Placed | str:
+def place(ad: ClassAd, rules: headers.Rules) -> spool.Placed | str:
     """The ad with its section and daemon, or else the name of its kind, in the plural."""
     kind = ad.text("mytype")
     if kind in ("Job", None) and ad.integer("clusterid") is not None and ad.integer("procid") is not None:
@@ -17,11 +16,11 @@ def place(ad: ClassAd, settings: Settings) -> spool.Placed | str:
         if reported_at is None:
             return UNDATED
         schedd = (ad.text("globaljobid") or "").partition("#")[0] or "unknown"
-        return JOBS, schedd, headers.job(ad, schedd, reported_at, headers.Rules.of(settings))
+        return JOBS, schedd, headers.job(ad, schedd, reported_at, rules)
     # condor_userprio writes no MyType.
     if kind is None and ad.number("priorityfactor") is not None:
         kind = "Accounting"
-    return of_collector(ad, kind, "", headers.Rules.of(settings))
+    return of_collector(ad, kind, "", rules)
 
 
 def of_collector(ad: ClassAd, kind: str | None, collector: str, rules: headers.Rules) -> spool.Placed | str:

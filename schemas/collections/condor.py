@@ -26,8 +26,8 @@ JOBS = Collection(
     {**_OF_EVERY_JOB, **_OF_CURRENT_ADS, "status_since": "date", "hold_code": "long"},
     ATTRIBUTE_OBJECTS,
 )
-HISTORY = Collection("condor-history", _OF_EVERY_JOB, ATTRIBUTE_OBJECTS)
-RUNS = Collection("condor-runs", _OF_EVERY_JOB, ATTRIBUTE_OBJECTS)
+HISTORY = Collection("condor-history", _OF_EVERY_JOB, ATTRIBUTE_OBJECTS, compressed=True)
+RUNS = Collection("condor-runs", _OF_EVERY_JOB, ATTRIBUTE_OBJECTS, compressed=True)
 
 SLOTS = Collection(
     "condor-slots",

@@ -229,6 +229,7 @@ class Run:
             # The ledger holds a job's samples back for a few seconds.
             eventually(lambda: self._world.check_ledger(url, site.prefix, site.records(topics.LEDGER)), 20)
             eventually(lambda: self._world.check_graphite(self._servers["graphite"]), 10)
+            eventually(lambda: self._world.check_hours(url, site.prefix), 40)
         except AssertionError as error:
             raise WrongResult(f"after {self._outcome.faults}") from error
         assert [str(letter) for letter in site.records(topics.DEAD_LETTERS)] == []

@@ -14,7 +14,7 @@ from msgspec import structs
 from batchscope.schemas.samples import SampleBatch, Series
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmJobBatch
 from tests.support import captures
-from tests.support.minutes import Sample, assert_same, direct
+from tests.support.minutes import Sample, assert_same, direct, direct_hours
 from tests.support.reading import query, render, search
 from tests.support.rocm import write_workload
 
@@ -161,6 +161,30 @@ class World:
         expected = captures.kernel_nanoseconds(self.workload).total() / 1e9
         assert math.isclose(sum(row["sum"] for row in kernels), expected, rel_tol=1e-9)
         assert len(search(url, f"{prefix}-gpu-workloads-*")) == 1
+
+    def check_hours(self, url, prefix):
+        """The stored documents of the hours that are over, and then all hours as a query gives them."""
+        over = (time.time() - 60) // 3600 * 3600
+        stored = [hour for hour in search(url, f"{prefix}-hours-v1-*") if hour["@timestamp"] < over]
+        for metrics, samples, lowest, levels in self._sampled():
+            for level in (lowest, ("cluster",)):
+                found = {
+                    (tuple(hour[name] for name in level), hour["@timestamp"], metric): (
+                        *(own[leaf] for leaf in LEAVES[:4]),
+                        own["total"] / own["minutes"] if "total" in own else None,
+                    )
+                    for hour in stored
+                    for metric in metrics
+                    if hour["level"] == "+".join(sorted(level)) and (own := hour.get("metrics", {}).get(metric))
+                }
+                assert_same(found, {k: v for k, v in direct_hours(samples, [level], lowest).items() if k[1] < over})
+            flags = ["--elasticsearch", url, "--prefix", prefix, "--period", "1h"]
+            found = {
+                (tuple(row[name] for name in levels[0]), row["time"], metric): tuple(map(row.get, LEAVES))
+                for metric in metrics
+                for row in query(flags, metric, "--by", ",".join(levels[0]))
+            }
+            assert_same(found, direct_hours(samples, [levels[0]], lowest))
 
     def check_ledger(self, url, prefix, published):
         """In the index, and as a subscriber gets it from these messages of the topic."""

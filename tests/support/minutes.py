@@ -55,6 +55,19 @@ def direct(samples, levels=LEVELS, lowest=LOWEST):
     return expected
 
 
+def direct_hours(samples, levels=LEVELS, lowest=LOWEST):
+    """As `direct`, by the hour. The total is the mean of the minutes'."""
+    minutes = defaultdict(list)
+    for (keys, minute, metric), statistic in direct(samples, levels, lowest).items():
+        minutes[keys, minute // 3600 * 3600, metric].append(statistic)
+    expected = {}
+    for key, own in minutes.items():
+        counts, lows, highs, sums, totals = zip(*own, strict=True)
+        total = math.fsum(totals) / len(totals) if key[2] in GAUGES else None
+        expected[key] = (sum(counts), min(lows), max(highs), math.fsum(sums), total)
+    return expected
+
+
 def latest(records):
     """What a reader who keeps each row's highest revision ends up with, in the shape of `direct`."""
     rows = {}

@@ -67,8 +67,8 @@ def of(store: Store, run: Job, window: Window) -> Devices:
         by_gpu, ("busy_percent", "sm_active_percent", "memory_used_bytes", "memory_total_bytes", "energy_joules")
     )
     minutes: defaultdict[tuple[str, ...], Minutes] = defaultdict(dict)
-    if len(names) * (run.wall_seconds or 0) / MINUTE <= MAX_GPU_MINUTES:
-        for row in rows("busy_percent", MINUTE):
+    if len(names) * (run.wall_seconds or 0) / window.period <= MAX_GPU_MINUTES:
+        for row in rows("busy_percent", window.period):
             minutes[row.keys][row.minute] = row.statistic.sum / row.statistic.count
     uses = {}
     for number, keys in enumerate(sorted(busy | used, key=lambda keys: (as_numbers(keys[0]), keys[1]))):
@@ -77,6 +77,9 @@ def of(store: Store, run: Job, window: Window) -> Devices:
         use.peak_memory_bytes, use.memory_bytes = (each[keys][1] if keys in each else None for each in (used, total))
         use.energy_joules = joules[keys][2] if keys in joules else None
         use.busiest_minute = max(minutes[keys].values()) / 100 if minutes[keys] else None
+        if window.period > MINUTE and keys in busy:
+            # No minute was busier than the highest sample.
+            use.busiest_minute = busy[keys][1] / 100
     doubts = [text for metric, text in _DOUBTS.items() if any(rows(metric))]
     if any(use.busy is None for use in uses.values()):
         doubts.append("The device does not tell how busy it was, as a MIG slice before Hopper does not.")

@@ -32,6 +32,7 @@ __all__ = ["Report", "SeveralJobs", "Track", "UnknownJob", "report"]
 MOST_GPU_TRACKS = 16
 ENERGY_LEAVES_OUT = "The agent's figure for energy leaves out fans, disks, the network, power supplies and cooling."
 _MEASURED = {"cpu_seconds": "CPU time", "peak_memory_bytes": "peak memory", "gpu_seconds": "GPU use"}
+_HOURLY = "Its minutes are no longer kept, so the timeline has hourly means, and the advice rests on its record."
 _LAGS = "HTCondor updates a running job's CPU time only now and then, so its CPU use is not known without samples."
 _LOSES = "Slurm may have lost some of its CPU time, as it does when a step is killed, so it is not judged by that."
 
@@ -46,6 +47,8 @@ class Track(Struct):
     requested: float | None = None
     # Of the whole nodes, whatever else ran on them.
     whole_nodes: bool = False
+    # What each value covers. It is an hour for a run whose minutes have been dropped.
+    period: int = MINUTE
 
 
 class Report(Struct, kw_only=True):
@@ -94,7 +97,7 @@ def report(
     found, whole = _look_up(store, viewer, job.strip(), cluster, submitted)
     shown = job_runs.choose(found, run)
     runs = found.runs if len(found.runs) > 1 else []
-    window = job_runs.window(shown)
+    window = job_samples.finest(store, shown.cluster, shown.job, job_runs.window(shown))
     samples = job_samples.of_tasks(store, shown.cluster, shown.job, window)
     if not access.sees_samples_read(store, viewer, shown):
         return _without_samples(access.shown(viewer, shown))
@@ -113,15 +116,19 @@ def report(
     tracks += [Track("gpu_device", title, "percent", own) for title, own in gpus.minutes.items() if title in drawn]
     if sees_more and not samples.cores and (node_cpu := job_samples.node_cpu(store, shown.cluster, shown.job, window)):
         tracks.append(Track("node_cpu", "Node CPU", "percent", node_cpu, whole_nodes=True))
-    sampled = [minute for track in tracks for minute in track.minutes]
-    start, end = _edges(shown, sampled)
+    is_hourly = window.period > MINUTE
+    sampled = [at + edge for track in tracks for at in track.minutes for edge in {0, window.period - MINUTE}]
+    start, end = _edges(shown, [] if is_hourly and shown.started_at else sampled)
     if sees_more and start is not None:
         # Without edges of its own, a job would be shown with all that its nodes ever drew.
         during = window._replace(span=Between(start, end))
         if power := job_samples.node_power(store, shown.cluster, samples.instances or nodes, during):
             tracks.append(Track("node_power", "Node power", "watts", power, whole_nodes=True))
 
-    gap = _gap(shown, samples)
+    for track in tracks:
+        track.period = MINUTE if track.name == "gpu_kernels" else window.period
+
+    gap = _HOURLY if is_hourly else _gap(shown, samples)
     from_samples = list(shown.from_samples)
     node_count = shown.node_count or (1 if shown.scheduler == "htcondor" else len(nodes) or None)
     is_withheld = len(versions) < len(all_versions)
@@ -134,7 +141,7 @@ def report(
     if samples.memory and not samples.tasks:
         notes.append("It has too many tasks and minutes to go through one by one, so only its totals are shown.")
     if window.is_cut and tracks:
-        notes.append("A minute that this run shares with another is left out.")
+        notes.append(f"{'An hour' if is_hourly else 'A minute'} that this run shares with another is left out.")
     if is_withheld:
         notes.append("A GPU profile of it belongs to a team that you are not in, and is left out.")
     else:

@@ -12,7 +12,7 @@ from batchscope.schemas.catalogue.gpu import GPU
 from batchscope.schemas.catalogue.host import JOB_HOST
 from batchscope.schemas.catalogue.slurm import NODE, TASK
 from batchscope.schemas.documents import Between, JobSpan, MergedMinute, MinuteSelection, Store
-from batchscope.schemas.statistics import MINUTE
+from batchscope.schemas.statistics import HOUR, MINUTE
 
 # Beyond this many rows of a task and a minute, a report makes do with the job's totals.
 MAX_TASK_MINUTES = 250_000
@@ -54,6 +54,8 @@ class Window(NamedTuple):
     span: Between
     # A minute at its edge is left out, as another run of the job also ran in it.
     is_cut: bool = False
+    # An hour, for a run whose minutes have been dropped.
+    period: int = MINUTE
 
 
 class Samples(NamedTuple):
@@ -79,13 +81,26 @@ class Kernels(NamedTuple):
     gpus: int
 
 
+def finest(store: Store, cluster: str, job: str, window: Window) -> Window:
+    """By the hour, if hours hold more of the run than the minutes that are left."""
+
+    def minutes(metric: str, period: int) -> int:
+        where, each = {"cluster": [cluster], "job": [job]}, window._replace(period=period)
+        return sum(row.minutes for row in _rows(store, metric, ("cluster", "job"), where, (), each))
+
+    is_old = (window.span.start or 0) < store.minutes_since()
+    signs = ("task.rss_bytes", "job_host.cpu_used_percent", "job_gpu.busy_percent") if is_old else ()
+    return window._replace(period=HOUR) if any(minutes(m, HOUR) > minutes(m, MINUTE) for m in signs) else window
+
+
 def of_tasks(store: Store, cluster: str, job: str, window: Window) -> Samples:
     where = {"cluster": [cluster], "job": [job]}
 
     def rows(metric: str, by: tuple[str, ...] = ()) -> list[MergedMinute]:
         return _rows(store, f"task.{metric}", TASK.dimensions if by else ("cluster", "job"), where, by, window)
 
-    memory, cpu = _totals(rows("rss_bytes")), rows("cpu_seconds")
+    held, cpu = rows("rss_bytes"), rows("cpu_seconds")
+    memory, sampled = _totals(held), {row.minute: row.minutes for row in held}
     own = [JobSpan(cluster, job, window.span)]
     instances = store.dimension_values(TASK.name, "instance", {}, jobs=own) if memory else []
     width = max(len(store.dimension_values(TASK.name, "task", {}, jobs=own)), len(instances)) if memory else 0
@@ -93,12 +108,12 @@ def of_tasks(store: Store, cluster: str, job: str, window: Window) -> Samples:
     is_detailed = 0 < width * len(memory) <= MAX_TASK_MINUTES
     memory_by_task = rows("rss_bytes", by) if is_detailed else []
     tasks = _tasks(memory_by_task, rows("cpu_seconds", by) if is_detailed else [])
-    peak, node_peak, ceiling = _memory_peaks(memory_by_task) if tasks else (None, None, None)
+    peak, node_peak, ceiling = _memory_peaks(memory_by_task) if tasks and window.period == MINUTE else (None,) * 3
     return Samples(
         cores=_totals(rows("cpu_cores")),
         memory=memory,
-        read=_rates(rows("read_bytes")),
-        written=_rates(rows("write_bytes")),
+        read=_rates(rows("read_bytes"), sampled),
+        written=_rates(rows("write_bytes"), sampled),
         gpu_percent=_totals(rows("gpu_utilization_percent")),
         cpu_seconds=sum(row.statistic.sum for row in cpu) if cpu else None,
         instances=sorted({task.instance for task in tasks}) or instances,
@@ -125,7 +140,7 @@ def kernel_time(store: Store, versions: Sequence[workloads.Version], window: Win
     gpus = set()
     for version in versions:
         where = {"workload": [version.workload], "version": [str(version.version)]}
-        for row in _rows(store, "gpu.kernel_seconds", GPU.dimensions, where, ("instance", "gpu"), window):
+        for row in _rows(store, "gpu.kernel_seconds", GPU.dimensions, where, ("instance", "gpu"), Window(window.span)):
             seconds[row.minute] += row.statistic.sum
             gpus.add(row.keys)
     return Kernels(dict(sorted(seconds.items())), len(gpus))
@@ -143,32 +158,32 @@ def gpu_profile(store: Store, version: workloads.Version) -> GpuProfile:
 def _rows(
     store: Store, metric: str, level: tuple[str, ...], where: Filters, by: tuple[str, ...], window: Window
 ) -> list[MergedMinute]:
-    return list(store.minutes(MinuteSelection(metric, level, where, by, window.span)))
+    return list(store.minutes(MinuteSelection(metric, level, where, by, window.span, window.period)))
 
 
 def _totals(rows: Iterable[MergedMinute]) -> Minutes:
     return {row.minute: row.statistic.total for row in rows if row.statistic.total is not None}
 
 
-def _rates(rows: Iterable[MergedMinute]) -> Minutes:
-    return {row.minute: row.statistic.sum / MINUTE for row in rows}
+def _rates(rows: Iterable[MergedMinute], minutes: Mapping[int, int]) -> Minutes:
+    return {row.minute: row.statistic.sum / MINUTE / minutes.get(row.minute, row.minutes) for row in rows}
 
 
 def _tasks(memory: Iterable[MergedMinute], cpu: Iterable[MergedMinute]) -> list[Task]:
     tasks: dict[tuple[str, ...], Task] = {}
-    for _, keys, statistic, _ in memory:
+    for _, keys, statistic, _, minutes in memory:
         if (task := tasks.get(keys)) is None:
             task = tasks[keys] = Task(keys[0], keys[1], keys[2], 0, None, 0)
-        task.minutes += 1
+        task.minutes += minutes
         task.peak_memory_bytes = max(task.peak_memory_bytes, statistic.max)
-    for _, keys, statistic, _ in cpu:
+    for _, keys, statistic, *_ in cpu:
         if task := tasks.get(keys):
             task.cpu_seconds = (task.cpu_seconds or 0) + statistic.sum
     return sorted(tasks.values(), key=lambda task: (task.step.zfill(9), task.task.zfill(9), task.instance))
 
 
 def _memory_peaks(rows: Iterable[MergedMinute]) -> tuple[float, float, float]:
-    peaks = [(minute, instance, step, statistic.max) for minute, (step, instance, _), statistic, _ in rows]
+    peaks = [(minute, instance, step, statistic.max) for minute, (step, instance, _), statistic, *_ in rows]
     job: defaultdict[int, float] = defaultdict(float)
     ceilings: defaultdict[tuple[int, str], float] = defaultdict(float)
     held = held_memory(peaks)

@@ -226,11 +226,12 @@ def period_for(start: int, end: int, most_points: int) -> int:
     return math.ceil((end - start) / MINUTE / most_points) * MINUTE
 
 
-def binned(track: Track, start: int, period: int) -> dict[int, float]:
+def binned(track: Track, start: int, end: int, period: int) -> dict[int, float]:
     """Means of the minutes that exist. For memory their highest, since its peak is what matters."""
     bins: defaultdict[int, list[float]] = defaultdict(list)
-    for minute, value in track.minutes.items():
-        bins[minute - (minute - start) % period].append(value)
+    for at, value in track.minutes.items():
+        for minute in range(max(at, start), min(at + track.period, end), MINUTE):
+            bins[minute - (minute - start) % period].append(value)
     return {at: max(values) if track.name == "memory" else sum(values) / len(values) for at, values in bins.items()}
 
 

@@ -51,7 +51,9 @@ class Publisher:
                 "max.in.flight": 1,
                 "message.timeout.ms": 0,
                 "compression.type": "zstd",
-                "compression.level": 1,
+                "compression.level": 3,
+                # Large batches compress better. Nothing waits this long, since each checkpoint flushes.
+                "linger.ms": 1000,
                 "queue.buffering.max.kbytes": 65536,
             }
         )

@@ -21,13 +21,13 @@ from batchscope.runtime.settings.host import HostSettings
 from batchscope.runtime.settings.influxdb import InfluxSettings
 from batchscope.runtime.settings.kibana import KibanaSettings
 from batchscope.runtime.settings.operating import OperatingSettings
-from batchscope.runtime.settings.patterns import explained
 from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.runtime.settings.sinks import SinkSettings
 from batchscope.runtime.settings.slurm import SlurmSettings
 from batchscope.runtime.settings.slurm_jobs import SlurmJobSettings
 from batchscope.runtime.settings.slurm_live import SlurmLiveSettings
 from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.patterns import explained
 
 VARIABLE_PREFIX = "BATCHSCOPE_"
 FILE_VARIABLE = "BATCHSCOPE_CONFIG"

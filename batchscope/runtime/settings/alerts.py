@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from batchscope.runtime.settings.core import Positive, Url
-from batchscope.runtime.settings.patterns import matching
+from batchscope.schemas.patterns import matching
 
 ADDRESS = r"^[\w.+=-]{1,64}@[\w.-]{1,255}\Z"
 Address = Annotated[str, matching(ADDRESS, "an address such as ops@example.org")]

@@ -1,25 +1,13 @@
 """Settings of the HTCondor source."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from batchscope.runtime.settings.core import Positive
-from batchscope.runtime.settings.patterns import matching
-from batchscope.schemas.ads import MAX_COUNTER_KEYS, MAX_POLL_SECONDS, METRIC_SECTIONS, MetricSection
-
-Name = Annotated[str, matching(r"^[A-Za-z_][A-Za-z0-9_]{0,63}$", "a letter or _, then up to 63 letters, digits and _")]
-
-
-class SiteCounter(Struct, frozen=True, forbid_unknown_fields=True):
-    """The sum of `value` over the ads that meet `constraint`. Both are ClassAd expressions."""
-
-    name: Name
-    ads: Literal["jobs", "slots"] = "jobs"
-    constraint: str = "true"
-    value: str = "1"
-    group_by: Annotated[tuple[Name, ...], Meta(max_length=MAX_COUNTER_KEYS)] = ()
+from batchscope.schemas.ads import MAX_POLL_SECONDS, METRIC_SECTIONS, MetricSection
+from batchscope.schemas.counters import SiteCounter
 
 
 @dataclass(frozen=True, kw_only=True)

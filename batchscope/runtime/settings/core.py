@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from batchscope.runtime.settings.patterns import matching
+from batchscope.schemas.patterns import matching
 
 Positive = Annotated[float, Meta(gt=0)]
 Prefix = Annotated[str, matching(r"^[a-z0-9][a-z0-9_-]{0,63}$", "up to 64 lower-case letters, digits, _ and -")]
@@ -26,6 +26,11 @@ class CoreSettings:
     @property
     def horizon_seconds(self) -> float:
         return self.horizon_days * 86400
+
+    @property
+    def settle_seconds(self) -> float:
+        """How long a written minute is left alone before it is merged into its hour: two minutes by default."""
+        return 12 * self.publish_seconds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from batchscope.runtime.settings.core import Positive
-from batchscope.runtime.settings.patterns import matching
+from batchscope.schemas.patterns import matching
 
 
 @dataclass(frozen=True, kw_only=True)

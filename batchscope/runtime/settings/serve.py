@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from batchscope.runtime.settings.patterns import matching
+from batchscope.schemas.patterns import matching
 
 Text = Annotated[str, Meta(min_length=1)]
 HeaderName = Annotated[str, matching(r"^[A-Za-z0-9_-]+$", "a header's name, such as X-Forwarded-User")]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from batchscope.runtime.settings.core import Positive
-from batchscope.runtime.settings.patterns import matching
+from batchscope.schemas.patterns import matching
 
 JobId = Annotated[str, matching(r"^[0-9]+(\.[0-9]+@\S+)?$", "a Slurm job's number, or an HTCondor job as 12.0@schedd")]
 

@@ -84,6 +84,8 @@ class Indices:
             "number_of_shards": self._shards,
             # A single node stays green, and a cluster keeps a copy.
             "auto_expand_replicas": "0-1",
+            # Half the bytes of the stored documents. An index that is read in order is exported whole, and stays quick.
+            "codec": "default" if order else "best_compression",
             **_needed_settings(order),
         }
         template = {

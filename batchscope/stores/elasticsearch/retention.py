@@ -1,12 +1,13 @@
 """Drops old documents, with neither lifecycle policies nor delete-by-query, which not every server has."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from batchscope.schemas.documents import Between, Expiry
+from batchscope.schemas.documents import Between
 from batchscope.stores.elasticsearch import bulk, search
 from batchscope.stores.elasticsearch.client import Client
 from batchscope.stores.elasticsearch.indices import WRITTEN_AT, Json
+from batchscope.stores.elasticsearch.job_spans import Tier
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +16,8 @@ MAX_DELETES = 10_000
 # More old rows than this wait for the rest of their week, and then cost one request.
 MANY_ROWS = 100_000
 MAX_WAIT_SECONDS = 8 * 86400
+# An index of hours holds a month.
+MAX_WAIT_FOR_HOURS_SECONDS = 32 * 86400
 
 
 def expire_jobs(client: Client, index: str, before: float, kept: Json | None) -> bool:
@@ -23,16 +26,20 @@ def expire_jobs(client: Client, index: str, before: float, kept: Json | None) ->
     return _delete_some(client, index, _old(before, unless=kept or {"match_none": {}}))
 
 
-def expire_statistics(client: Client, pattern: str, expiry: Expiry) -> bool:
-    """Says whether all that is due has gone."""
-    lasting = {"term": {"family": expiry.kept_family}}
-    old = _old(expiry.written_before, unless=lasting)
-    _refresh(client, pattern)
+def expire_rows(tier: Tier, before: float, spared: Sequence[Json], may_go: Callable[[str, Json], bool]) -> bool:
+    """Says whether all that is due has gone. `may_go` is asked just before an index loses what a query selects."""
+    client, old = tier.client, _old(before, unless=search.any_of(spared))
+    _refresh(client, tier.pattern)
     done = True
-    for index, rows, oldest in list(_by_index(client, pattern, old)):
-        if _drop_if_all(client, index, old):
-            log.info("Dropped the index %s, which was past retention_days.", index)
-        elif rows <= MANY_ROWS or oldest < expiry.written_before - MAX_WAIT_SECONDS or _has(client, index, lasting):
+    for index, rows, oldest in list(_by_index(client, tier.pattern, old)):
+        is_all = not _has(client, index, {"bool": {"must_not": old}})
+        never_all = bool(spared) and _has(client, index, spared[0])
+        waited = before - oldest > (MAX_WAIT_SECONDS if tier.first == tier.last else MAX_WAIT_FOR_HOURS_SECONDS)
+        if not ((is_all or rows <= MANY_ROWS or waited or never_all) and may_go(index, old)):
+            continue
+        if is_all and _drop_if_all(client, index, old):
+            log.info("Dropped the index %s, which was past its retention.", index)
+        else:
             done &= _delete_some(client, index, old)
     return done
 
@@ -51,8 +58,6 @@ def _by_index(client: Client, pattern: str, query: Json) -> Iterator[tuple[str, 
 
 def _drop_if_all(client: Client, index: str, old: Json) -> bool:
     rest = {"bool": {"must_not": old}}
-    if _has(client, index, rest):
-        return False
     # Another consumer may be writing an archive of that very week. The block makes it wait, and write again.
     client.request("PUT", f"/{index}/_block/write", allow=(404,))
     dropped = False

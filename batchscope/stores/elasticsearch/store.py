@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.collections.tiers import TIERS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import (
     Between,
@@ -24,9 +25,13 @@ from batchscope.schemas.documents import (
 )
 from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.statistics import StatBatch
-from batchscope.stores.elasticsearch import bulk, indices, job_spans, minutes, retention, search, sums
+from batchscope.stores.elasticsearch import bulk, indices, minutes, retention, search, sums
 from batchscope.stores.elasticsearch.client import Client, Reply, reason
+from batchscope.stores.elasticsearch.hours import Hours
 from batchscope.stores.elasticsearch.indices import RATES, UNINDEXED, WRITTEN_AT, Json
+from batchscope.stores.elasticsearch.job_spans import Tier
+from batchscope.stores.elasticsearch.tiers import Tiers
+from batchscope.stores.turns import InTurns
 
 
 class ElasticsearchStore:
@@ -42,11 +47,16 @@ class ElasticsearchStore:
         self._statistics_fields = minutes.properties()
         # Indices and patterns with writes that a search may not see yet.
         self._unrefreshed: set[str] = set()
+        self._settle_seconds = settings.settle_seconds
+        self._hours = Hours(self._client, self._indices, settings.prefix, self._statistics)
+        self._tiers = Tiers(self, Tier(self._client, self._statistics), self._hours, settings.settle_seconds)
+        self._merging = InTurns(self._tiers.merge)
 
     def install(self, collections: Iterable[Collection]) -> None:
         """Install the templates of the statistics and of these collections. Creating an index does so too."""
         self._indices.install_template(self._statistics_stem, self._statistics_fields, dated=True)
-        for collection in collections:
+        self._indices.install_template(self._hours.stem, self._hours.fields, dated=True)
+        for collection in (*collections, TIERS):
             self._indices.install_template(self._index(collection), indices.properties(collection), collection.order)
 
     def check(self) -> None:
@@ -131,28 +141,44 @@ class ElasticsearchStore:
     def put_statistics(self, batches: Sequence[StatBatch]) -> list[DeadLetter]:
         if not batches:
             return []
-        stem, now = self._statistics_stem, int(time.time())
+        stem, lead = self._statistics_stem, 0.0
         for day in np.unique(np.concatenate([batch.minute for batch in batches]) // minutes.DAY).tolist():
             self._indices.prepare(minutes.dated_index(stem, day), self._statistics_fields, stem=stem)
-        return self._send(self._statistics, (each for batch in batches for each in minutes.actions(stem, batch, now)))
+        while True:
+            began, stamp = time.monotonic(), int(time.time() + lead)
+            refused = self._send(
+                self._statistics, (a for batch in batches for a in minutes.actions(stem, batch, stamp))
+            )
+            # Hours are merged by `written_at`, and would miss a row that arrives long after that time.
+            if (took := time.monotonic() - began) < lead + self._settle_seconds / 2:
+                return refused
+            lead = min(2 * took, max(2 * lead, self._settle_seconds))
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
-        self._delete_matches(self._statistics, search.all_of(minutes.matching(family, where)))
+        for pattern in (self._statistics, self._hours.tier.pattern):
+            self._delete_matches(pattern, search.all_of(minutes.matching(family, where)))
+
+    def merge_hours(self) -> bool:
+        self._searchable(self._statistics)
+        return self._merging.go_on()
 
     def expire(self, expiry: Expiry) -> bool:
-        done = retention.expire_statistics(self._client, self._statistics, expiry)
-        self._unrefreshed.add(self._statistics)
-        for collection, kept in expiry.jobs:
+        done = self._tiers.expire(expiry)
+        self._unrefreshed |= {self._statistics, self._hours.tier.pattern}
+        for collection, kept in expiry.jobs if expiry.jobs_before else ():
             current = search.matching(collection, kept) if kept else None
-            done &= retention.expire_jobs(self._client, self._index(collection), expiry.written_before, current)
+            done &= retention.expire_jobs(self._client, self._index(collection), expiry.jobs_before or 0, current)
             self._unrefreshed.add(self._index(collection))
         return done
 
+    def minutes_since(self) -> int:
+        return self._tiers.progress().minutes_since
+
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
-        return minutes.merged(self._client, self._searchable(self._statistics), selection)
+        return self._rows().merged(selection)
 
     def minute_span(self, selection: MinuteSelection) -> tuple[int, int] | None:
-        return minutes.span(self._client, self._searchable(self._statistics), selection)
+        return self._rows().span(selection)
 
     def dimension_values(
         self,
@@ -162,14 +188,7 @@ class ElasticsearchStore:
         starting: str = "",
         jobs: Sequence[JobSpan] | None = None,
     ) -> list[str]:
-        pattern = self._searchable(self._statistics)
-        rows = search.all_of([*minutes.matching(family, where), {"prefix": {dimension: starting}}])
-        values = {
-            bucket["key"][dimension]
-            for query in job_spans.queries(self._client, pattern, rows, jobs)
-            for bucket in search.buckets(self._client, pattern, query, search.values_of([dimension]), {})
-        }
-        return sorted(values)
+        return self._rows().dimension_values(family, dimension, where, starting, jobs)
 
     def close(self) -> None:
         # So that a query typed right after `run` sees it all. The server would refresh within a second anyway.
@@ -177,6 +196,11 @@ class ElasticsearchStore:
             for index in list(self._unrefreshed):
                 self._searchable(index)
         self._client.close()
+
+    def _rows(self) -> Tiers:
+        for pattern in (self._statistics, self._hours.tier.pattern):
+            self._searchable(pattern)
+        return self._tiers
 
     def _index(self, collection: Collection) -> str:
         return f"{self._prefix}-{collection.name}-v1"

@@ -1,103 +1,142 @@
-"""A series' minutes merged by the hour, so that a long period reads a sixtieth of the rows.
+"""The tier of hours in SQLite.
 
-An hour's rows, one per layout, stand for all of its stored minutes. An hour without rows is read from its minutes,
-so any hour may be dropped: a trigger does that when one of its minutes is deleted.
+An hour's rows stand for all the minutes that it has had. An hour without rows has loose minutes, and is read from them.
 """
 
+import time
 from collections.abc import Iterator, Mapping
+from typing import Any
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from batchscope.schemas.arrays import Floats, Integers
-from batchscope.schemas.statistics import MINUTE
-from batchscope.stores.sqlite.tables import Tables, as_json
+from batchscope.schemas.arrays import Integers
+from batchscope.schemas.statistics import HOUR, MINUTE
+from batchscope.stores.hours import PARTIAL, SUMMARY, Summary, edges, marks, summaries
+from batchscope.stores.sqlite import packs
+from batchscope.stores.sqlite.tables import IN_STRETCH, Columns, Stretch, Tables, as_json
 
-HOUR = 3600
-# Per metric a minute's blob has count, min, max, sum and total (NaN for a delta).
-NUMBER = np.dtype("<f8")
-NUMBERS_PER_METRIC = 5
-MERGES = (np.add, np.minimum, np.maximum, np.add, np.add)
-_NO_SAMPLE = (0, np.inf, -np.inf, 0, 0)
-# Per metric an hour's blob has those numbers merged, and a bit for each minute with a sample. The bits let several
-# series be merged exactly, as `total` is a mean over the minutes that any of them has. The next bit says `partial`.
-SUMMARY = np.dtype([("numbers", NUMBER, NUMBERS_PER_METRIC), ("marks", "<i8")])
-PARTIAL = 1 << (HOUR // MINUTE)
-
-Summaries = NDArray[np.void]
-# A series, and the start and the end of some of its time.
-Stretch = tuple[int, int, int]
+# For an hour's last samples.
+WAIT_SECONDS = 300
+_AT_ONCE = 500
 
 
-def marks(minute: Integers, partial: Integers) -> Integers:
-    return (1 << (minute % HOUR // MINUTE)) | (partial * PARTIAL)
-
-
-def refresh(tables: Tables, series: Integers, minute: Integers) -> None:
-    """Follow a write of these minutes. An hour is first merged at its last minute, not sixty times as it fills."""
-    hour = minute // HOUR * HOUR
-    touched = set(zip(series.tolist(), hour.tolist(), strict=True))
-    is_last = minute - hour == HOUR - MINUTE
-    due = set(zip(series[is_last].tolist(), hour[is_last].tolist(), strict=True))
-    merged_before = (
-        "SELECT series, hour FROM json_each(?) CROSS JOIN store_hours"
+def merged_before(tables: Tables, series: Integers, minute: Integers) -> list[tuple[int, int]]:
+    """The series and hours of these minutes that have rows. Every packed hour is among them."""
+    touched = set(zip(series.tolist(), (minute // HOUR * HOUR).tolist(), strict=True))
+    statement = (
+        "SELECT DISTINCT series, hour FROM json_each(?) CROSS JOIN store_hours"
         " ON series = json_extract(value, '$[0]') AND hour = json_extract(value, '$[1]')"
     )
-    stale = set(tables.select(merged_before, [as_json(list(touched))]))
-    tables.change("DELETE FROM store_hours WHERE series = ? AND hour = ?", stale)
-    tables.change("INSERT INTO store_hours VALUES (?, ?, ?, ?)", _summarised(tables, sorted(due | stale)))
+    return list(tables.select(statement, [as_json(list(touched))]))
 
 
-def _summarised(tables: Tables, hours: list[tuple[int, int]]) -> Iterator[tuple[int, int, int, bytes]]:
+def refresh(tables: Tables, series: Integers, minute: Integers, stale: list[tuple[int, int]]) -> None:
+    """Follow a write of these minutes. An hour is first merged at its last minute, not sixty times as it fills."""
+    is_last = minute % HOUR == HOUR - MINUTE
+    due = zip(series[is_last].tolist(), (minute[is_last] // HOUR * HOUR).tolist(), strict=True)
+    for place in {*due, *stale}:
+        _merge(tables, *place)
+
+
+def close_hours(tables: Tables) -> Iterator[None]:
+    """Merges and packs the hours that are over. It pauses often, and holds nothing open meanwhile."""
+    after, end = (0, 0), int(time.time() - WAIT_SECONDS) // HOUR * HOUR
     statement = (
-        "SELECT layout, group_concat(minute * 2 + partial), CAST(group_concat(numbers, '') AS BLOB)"
-        " FROM store_minutes WHERE series = ? AND minute >= ? AND minute < ? GROUP BY layout"
+        f"SELECT DISTINCT series, minute / {HOUR} * {HOUR} FROM store_minutes"
+        f" WHERE (series, minute) > (?, ?) AND minute < ? ORDER BY series, minute LIMIT {_AT_ONCE}"
     )
-    for series, hour in hours:
-        for layout, stamps, blob in tables.select(statement, (series, hour, hour + HOUR)):
-            stamp = np.fromstring(stamps, np.int64, sep=",")
-            numbers = np.frombuffer(blob, NUMBER).reshape(len(stamp), -1, NUMBERS_PER_METRIC)
-            yield series, hour, layout, _summary(marks(stamp >> 1, stamp & 1), numbers).tobytes()
+    while found := list(tables.select(statement, (after[0], after[1] - 1, end))):
+        for series, hour in found:
+            packs.pack(tables, series, hour, _merge(tables, series, hour))
+        after = found[-1]
+        yield
 
 
-def _summary(marked: Integers, numbers: Floats) -> Summaries:
-    """`numbers` is by minute and metric."""
-    sampled = numbers[:, :, 0] > 0
-    if not sampled.all():
-        numbers = np.where(sampled[:, :, None], numbers, _NO_SAMPLE)
-    summary = np.empty(numbers.shape[1], SUMMARY)
-    for index, merge in enumerate(MERGES):
-        summary["numbers"][:, index] = merge.reduce(numbers[:, :, index])
-    summary["marks"] = np.bitwise_or.reduce(marked[:, None] * sampled)
-    return summary
+def _merge(tables: Tables, series: int, hour: int) -> packs.Minutes:
+    minutes, place = packs.loose(tables, series, hour), (series, hour)
+    earlier: dict[str, Summary] = {}
+    statement = (
+        "SELECT metrics, numbers FROM store_dropped CROSS JOIN store_hours USING (series, hour)"
+        " CROSS JOIN store_layouts ON id = layout WHERE series = ? AND hour = ?"
+    )
+    for metrics, blob in tables.select(statement, place):
+        earlier |= zip(msgspec.json.decode(metrics), np.frombuffer(blob, SUMMARY), strict=True)
+    if earlier:
+        renew = "UPDATE store_dropped SET written_at = max(written_at, ?) WHERE series = ? AND hour = ?"
+        tables.change(renew, [(minutes.written_at, *place)])
+    merged = summaries(minutes.metrics, marks(minutes.minute, minutes.partial), minutes.numbers, earlier)
+    names = sorted(merged)
+    row = (*place, tables.layout_id(names), b"".join(merged[name].tobytes() for name in names))
+    tables.change("DELETE FROM store_hours WHERE series = ? AND hour = ?", [place])
+    tables.change("INSERT INTO store_hours VALUES (?, ?, ?, ?)", [row])
+    return minutes
 
 
-def read(
-    tables: Tables, stretches: list[Stretch], places: Mapping[int, int]
-) -> tuple[tuple[Integers, Integers, Floats, Integers], list[Stretch]]:
-    """Series, hour, numbers and marks of the merged hours within the stretches, and the stretches that they leave out.
+def read(tables: Tables, stretches: list[Stretch], places: Mapping[int, int]) -> tuple[Columns, list[Stretch]]:
+    """The hours whose samples all lie within the stretches, and the stretches that they leave out.
 
     `places` has the metric's position in each layout that holds it.
     """
-    offsets = {str(layout): 1 + place * SUMMARY.itemsize for layout, place in places.items()}
-    rows = tables.select(
-        f"""SELECT key, hour, substr(numbers, json_extract(?, '$."' || layout || '"'), {SUMMARY.itemsize})"""
-        " FROM json_each(?) CROSS JOIN store_hours ON series = json_extract(value, '$[0]')"
-        f" AND hour >= json_extract(value, '$[1]') AND hour < json_extract(value, '$[2]') - {HOUR - MINUTE}"
-        " ORDER BY key, hour",
-        (as_json(offsets), as_json(stretches)),
+    rows = list(tables.select(f"{_select(places)} ON {IN_STRETCH} ORDER BY key, hour", [as_json(stretches)]))
+    absent = bytes(SUMMARY.itemsize)
+    found = np.frombuffer(b"".join([row[2] or absent for row in rows]), SUMMARY)
+    index, hour = (np.array([row[column] for row in rows], np.int64) for column in range(2))
+    series, start, end = np.array(stretches, np.int64).reshape(-1, 3)[index].T
+    is_cut = found["marks"] & ~PARTIAL & ~_within(hour, start, end) != 0
+    # Format 1 has a row for each layout of an hour.
+    whole = ~np.isin(index << 33 | hour, (index << 33 | hour)[is_cut])
+
+    reached, gaps = [stretch[1] for stretch in stretches], []
+    for number, at in zip(index[whole].tolist(), hour[whole].tolist(), strict=True):
+        if reached[number] < at:
+            gaps.append((stretches[number][0], reached[number], at))
+        reached[number] = at + HOUR
+    gaps += [(id_, at, until) for (id_, _, until), at in zip(stretches, reached, strict=True) if at < until]
+    return (series[whole], hour[whole], found["numbers"][whole], found["marks"][whole]), gaps
+
+
+def outer_minutes(
+    tables: Tables, stretches: list[Stretch], places: Mapping[int, int], *, packed: bool
+) -> Iterator[int]:
+    """Among them are the first and the last sampled minute of the stretches' hours, or of those that are packed."""
+    sampled = f"substr(numbers, {_offset(places)}, 8) != zeroblob(8)"
+    is_packed = "EXISTS (SELECT 1 FROM store_packs WHERE series = own.series AND hour = own.hour)"
+    hours = f"SELECT hour FROM store_hours AS own WHERE {IN_STRETCH} AND {sampled} AND {is_packed if packed else 1}"
+    # A stretch can begin after the samples of its first hour, so the next is looked at too.
+    statement = " UNION ALL ".join(
+        f"{_select(places)} ON series = json_extract(value, '$[0]') AND hour IN ({hours} ORDER BY hour {way} LIMIT 2)"
+        for way in ("ASC", "DESC")
     )
-    reached = [start for _, start, _ in stretches]
-    gaps, ids, hours, blobs = [], [], [], []
-    for index, hour, blob in rows:
-        id_ = stretches[index][0]
-        if reached[index] < hour:
-            gaps.append((id_, reached[index], hour))
-        reached[index] = hour + HOUR
-        if blob is not None:
-            ids.append(id_)
-            hours.append(hour)
-            blobs.append(blob)
-    gaps += [(id_, time, end) for (id_, _, end), time in zip(stretches, reached, strict=True) if time < end]
-    summaries = np.frombuffer(b"".join(blobs), SUMMARY)
-    return (np.array(ids, np.int64), np.array(hours, np.int64), summaries["numbers"], summaries["marks"]), gaps
+    for index, hour, blob in tables.select(statement, [as_json(stretches)]):
+        if marked := int.from_bytes((blob or b"")[-8:], "little") & int(_within(hour, *stretches[index][1:])):
+            yield from edges(hour, marked)
+
+
+def with_samples(tables: Tables, stretches: list[Stretch]) -> Iterator[int]:
+    """The series of the stretches in which an hour has a sample of any metric."""
+    first_two = f"SELECT hour FROM store_hours WHERE {IN_STRETCH} ORDER BY hour LIMIT 2"
+    statement = (
+        "SELECT key, hour, numbers FROM json_each(?) CROSS JOIN store_hours"
+        f" ON series = json_extract(value, '$[0]') AND hour IN ({first_two})"
+    )
+    for index, hour, blob in tables.select(statement, [as_json(stretches)]):
+        if (np.frombuffer(blob, SUMMARY)["marks"] & _within(hour, *stretches[index][1:])).any():
+            yield stretches[index][0]
+
+
+def _within(hour: Any, start: Any, end: Any) -> Any:
+    """The marks of the hour's minutes from `start` up to `end`. These are numbers, or arrays of them."""
+    low, high = (np.minimum(np.maximum(-((hour - edge) // MINUTE), 0), packs.SLOTS) for edge in (start, end))
+    return (1 << high) - (1 << low)
+
+
+def _select(places: Mapping[int, int]) -> str:
+    own = f"substr(numbers, {_offset(places)}, {SUMMARY.itemsize})"
+    return f"SELECT key, hour, {own} FROM json_each(?1) CROSS JOIN store_hours"
+
+
+def _offset(places: Mapping[int, int]) -> str:
+    """The byte at which the metric starts in a row, counted from 1, or NULL."""
+    cases = " ".join(f"WHEN {layout:d} THEN {1 + place * SUMMARY.itemsize}" for layout, place in places.items())
+    return f"CASE layout {cases} END" if cases else "NULL"

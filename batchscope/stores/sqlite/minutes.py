@@ -12,23 +12,20 @@ import numpy as np
 from batchscope.schemas import catalogue
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.documents import Between, JobSpan, MergedMinute, MinuteSelection, level_name
-from batchscope.schemas.statistics import StatBatch, Statistic
-from batchscope.stores.sqlite import hours
-from batchscope.stores.sqlite.hours import HOUR, MERGES, NUMBER, NUMBERS_PER_METRIC, PARTIAL, Stretch
-from batchscope.stores.sqlite.tables import IN_LIST, Tables, as_json
+from batchscope.schemas.statistics import HOUR, StatBatch, Statistic
+from batchscope.stores.hours import MERGES, NUMBER, NUMBERS, PARTIAL, marks
+from batchscope.stores.sqlite import hours, packs
+from batchscope.stores.sqlite.tables import IN_LIST, Columns, Stretch, Tables, as_json
 
-_METRIC_BYTES = NUMBERS_PER_METRIC * NUMBER.itemsize
+_METRIC_BYTES = len(NUMBERS) * NUMBER.itemsize
 _PAGE_ROWS = 5000
 _PAGE_STRETCHES = 100
 _END_OF_TIME = 2**40
 # For a `value` of json_each that is a Stretch.
-_IN_STRETCH = (
+_MINUTE_IN_STRETCH = (
     "series = json_extract(value, '$[0]')"
     " AND minute >= json_extract(value, '$[1]') AND minute < json_extract(value, '$[2]')"
 )
-
-# Series, start, the metric's numbers and marks, of minutes or hours.
-_Columns = tuple[Integers, Integers, Floats, Integers]
 
 _UPSERT = """
     INSERT INTO store_minutes VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -53,17 +50,22 @@ def put(tables: Tables, batch: StatBatch) -> None:
         batch.revision.tolist(),
         repeat(int(batch.partial)),
         repeat(int(time.time())),
-        repeat(_layout_id(tables, names)),
+        repeat(tables.layout_id(names)),
         (row.tobytes() for row in numbers),
     )
+    stale = hours.merged_before(tables, series, batch.minute)
+    packs.unpack(tables, stale)
     tables.change(_UPSERT, rows)
-    hours.refresh(tables, series, batch.minute)
+    hours.refresh(tables, series, batch.minute, stale)
 
 
 def delete(tables: Tables, family: str, where: Mapping[str, Sequence[str]]) -> None:
     condition, parameters = _matching(family, where)
     series = f"FROM store_series WHERE {condition}"
-    tables.change(f"DELETE FROM store_minutes WHERE series IN (SELECT id {series})", [parameters])
+    dropped = f"(series, hour) IN (SELECT series, hour FROM store_hours WHERE series IN (SELECT id {series}))"
+    tables.change(f"DELETE FROM store_dropped WHERE {dropped}", [parameters])
+    for table in ("store_minutes", "store_packs", "store_hours"):
+        tables.change(f"DELETE FROM {table} WHERE series IN (SELECT id {series})", [parameters])
     tables.change(f"DELETE {series}", [parameters])
 
 
@@ -90,18 +92,20 @@ def dimension_values(
         if "job" in level and dimension in level:
             selection = MinuteSelection(f"{family}.", level, where, (dimension,), Between(), jobs=jobs)
             keys, stretches = _selected(tables, selection, starting if dimension == "job" else "")
-            found = tables.select(
-                "SELECT json_extract(value, '$[0]') FROM json_each(?) WHERE EXISTS (SELECT 1 FROM store_minutes"
-                f" WHERE {_IN_STRETCH})",
-                [as_json(stretches)],
-            )
-            values.update(keys[series][0] for (series,) in found)
+            values.update(keys[series][0] for series in _with_rows(tables, stretches))
     return sorted(value for value in values if value.startswith(starting))
+
+
+def _with_rows(tables: Tables, stretches: list[Stretch]) -> Iterator[int]:
+    statement = f"SELECT key FROM json_each(?) WHERE EXISTS (SELECT 1 FROM store_minutes WHERE {_MINUTE_IN_STRETCH})"
+    found = {index for (index,) in tables.select(statement, [as_json(stretches)])}
+    yield from (stretches[index][0] for index in found)
+    yield from hours.with_samples(tables, [each for index, each in enumerate(stretches) if index not in found])
 
 
 def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]:
     keys_by_series, stretches = _selected(tables, selection)
-    edges = _span(tables, selection.metric, stretches)
+    edges = _span(tables, selection, stretches)
     if edges is None:
         return
     ids = np.array(list(keys_by_series))
@@ -111,14 +115,16 @@ def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]
     for window in selection.windows(*edges):
         if not (pages := list(_read(tables, window, stretches))):
             continue
-        series, start, numbers, marks = (np.concatenate(column) for column in zip(*pages, strict=True))
+        series, start, numbers, marked = (np.concatenate(column) for column in zip(*pages, strict=True))
         group = start // selection.period * len(keys) + rank_by_series[np.searchsorted(ids, series)]
-        for merged_group, statistic, any_partial in _merge(group, start // HOUR, numbers, marks):
+        for merged_group, statistic, any_partial, sampled in _merge(group, start // HOUR, numbers, marked):
             period, key = divmod(merged_group, len(keys))
-            yield MergedMinute(period * selection.period, keys[key], statistic, any_partial)
+            yield MergedMinute(period * selection.period, keys[key], statistic, any_partial, sampled)
 
 
-def _merge(group: Integers, hour: Integers, numbers: Floats, marks: Integers) -> Iterator[tuple[int, Statistic, bool]]:
+def _merge(
+    group: Integers, hour: Integers, numbers: Floats, marks: Integers
+) -> Iterator[tuple[int, Statistic, bool, int]]:
     order = np.lexsort((hour, group))
     order = order[numbers[order, 0] > 0]
     if not len(order):
@@ -128,33 +134,36 @@ def _merge(group: Integers, hour: Integers, numbers: Floats, marks: Integers) ->
     hour_starts = np.flatnonzero(opens_group | (np.diff(hour[order], prepend=-1) != 0))
     minutes_by_hour = np.bitwise_count(np.bitwise_or.reduceat(marks[order], hour_starts) & ~PARTIAL)
     columns = [merge.reduceat(numbers[order, index], starts) for index, merge in enumerate(MERGES)]
-    columns[-1] /= np.add.reduceat(minutes_by_hour, np.searchsorted(hour_starts, starts), dtype=np.int64)
-    columns += [group[order[starts]], np.bitwise_or.reduceat(marks[order], starts) & PARTIAL]
+    minutes = np.add.reduceat(minutes_by_hour, np.searchsorted(hour_starts, starts), dtype=np.int64)
+    columns[-1] /= minutes
+    columns += [group[order[starts]], np.bitwise_or.reduceat(marks[order], starts) & PARTIAL, minutes]
     for first in range(0, len(starts), _PAGE_ROWS):
         page = zip(*(column[first : first + _PAGE_ROWS].tolist() for column in columns), strict=True)
-        for count, lowest, highest, summed, total, merged_group, any_partial in page:
+        for count, lowest, highest, summed, total, merged_group, any_partial, sampled in page:
             statistic = Statistic(int(count), lowest, highest, summed, None if math.isnan(total) else total)
-            yield merged_group, statistic, bool(any_partial)
+            yield merged_group, statistic, bool(any_partial), sampled
 
 
 def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
-    return _span(tables, selection.metric, _selected(tables, selection)[1])
+    return _span(tables, selection, _selected(tables, selection)[1])
 
 
-def _span(tables: Tables, metric: str, stretches: list[Stretch]) -> tuple[int, int] | None:
+def _span(tables: Tables, selection: MinuteSelection, stretches: list[Stretch]) -> tuple[int, int] | None:
+    places = _places(tables, selection.metric)
     # Each series is entered from both ends of its key, and left at the first row with a sample.
     edge = (
-        f"SELECT minute FROM store_minutes WHERE {_IN_STRETCH} AND layout IN (SELECT value FROM json_each(?1))"
+        f"SELECT minute FROM store_minutes WHERE {_MINUTE_IN_STRETCH} AND layout IN (SELECT value FROM json_each(?1))"
         " AND substr(numbers, ?2, 8) != zeroblob(8) ORDER BY minute"
     )
     statement = f"SELECT min(({edge} LIMIT 1)), max(({edge} DESC LIMIT 1)) FROM json_each(?3)"
     edges = [
         minute
-        for offset, layouts in _layouts_by_offset(_places(tables, metric)).items()
+        for offset, layouts in _layouts_by_offset(places).items()
         for row in tables.select(statement, (as_json(layouts), offset, as_json(stretches)))
         for minute in row
         if minute is not None
     ]
+    edges += hours.outer_minutes(tables, stretches, places, packed=selection.period % HOUR != 0)
     return (min(edges), max(edges)) if edges else None
 
 
@@ -195,13 +204,6 @@ def _series_ids(tables: Tables, batch: StatBatch) -> Integers:
     return np.array([ids[entity] for entity in entities], dtype=np.int64)
 
 
-def _layout_id(tables: Tables, names: list[str]) -> int:
-    metrics = (as_json(names),)
-    tables.change("INSERT OR IGNORE INTO store_layouts VALUES (NULL, ?)", [metrics])
-    [(layout,)] = tables.select("SELECT id FROM store_layouts WHERE metrics = ?", metrics)
-    return int(layout)
-
-
 def _selected(
     tables: Tables, selection: MinuteSelection, job_starting: str = ""
 ) -> tuple[dict[int, tuple[str, ...]], list[Stretch]]:
@@ -233,18 +235,19 @@ def _within(stretches: list[Stretch], time: Between) -> list[Stretch]:
     return [stretch for stretch in cut if stretch[1] < stretch[2]]
 
 
-def _read(tables: Tables, window: MinuteSelection, stretches: list[Stretch]) -> Iterator[_Columns]:
+def _read(tables: Tables, window: MinuteSelection, stretches: list[Stretch]) -> Iterator[Columns]:
     """Whole hours where the period allows it, and minutes for the rest."""
     places = _places(tables, window.metric)
     stretches = _within(stretches, window.time)
     if window.period % HOUR == 0:
         whole_hours, stretches = hours.read(tables, stretches, places)
         yield whole_hours
+    yield from packs.read(tables, stretches, places)
     for offset, layouts in _layouts_by_offset(places).items():
         yield from _read_minutes(tables, stretches, offset, layouts)
 
 
-def _read_minutes(tables: Tables, stretches: list[Stretch], offset: int, layouts: list[int]) -> Iterator[_Columns]:
+def _read_minutes(tables: Tables, stretches: list[Stretch], offset: int, layouts: list[int]) -> Iterator[Columns]:
     # SQLite joins each stretch's rows into one, since making a Python object of each costs more than reading it.
     joined = tables.select(
         "SELECT series, count(*), group_concat(minute * 2 + partial),"
@@ -256,9 +259,9 @@ def _read_minutes(tables: Tables, stretches: list[Stretch], offset: int, layouts
     )
     while page := list(islice(joined, _PAGE_STRETCHES)):
         ids, lengths, stamps, blobs = zip(*page, strict=True)
-        numbers = np.frombuffer(b"".join(blobs), NUMBER).reshape(-1, NUMBERS_PER_METRIC)
+        numbers = np.frombuffer(b"".join(blobs), NUMBER).reshape(-1, len(NUMBERS))
         stamp = np.fromstring(",".join(stamps), np.int64, sep=",")
-        yield np.repeat(ids, lengths), stamp >> 1, numbers, hours.marks(stamp >> 1, stamp & 1)
+        yield np.repeat(ids, lengths), stamp >> 1, numbers, marks(stamp >> 1, stamp & 1)
 
 
 def _matching(family: str, where: Mapping[str, Sequence[str]]) -> tuple[str, list[object]]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
+from cramjam import zstd
 
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import (
@@ -21,9 +22,10 @@ from batchscope.schemas.documents import (
 )
 from batchscope.schemas.errors import BadInput
 from batchscope.schemas.statistics import StatBatch
-from batchscope.stores.sqlite import minutes, retention, searches
+from batchscope.stores.sqlite import hours, minutes, retention, searches
 from batchscope.stores.sqlite.documents import Table, sums, table_of
 from batchscope.stores.sqlite.tables import Tables
+from batchscope.stores.turns import InTurns
 
 PAGE_DOCUMENTS = 500
 
@@ -33,6 +35,7 @@ class SqliteStore:
         self.place = place
         database.create_function("has_words", 2, searches.has_words, deterministic=True)
         self._tables = Tables(database)
+        self._merging = InTurns(lambda: hours.close_hours(self._tables))
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[DeadLetter]:
         if not documents:
@@ -41,10 +44,11 @@ class SqliteStore:
         rows, refused = [], []
         for document in documents:
             try:
-                body = encode(collection, document).decode()
+                encoded = encode(collection, document)
             except BadInput as error:
                 refused.append(refusal(error))
             else:
+                body = bytes(zstd.compress(encoded, 1)) if collection.compressed else encoded.decode()
                 rows.append([document.id, document.version, now, body, *table.values(document)])
         columns = ("id", "version", "written_at", "body", *table.columns)
         self._tables.create(table.schema)
@@ -76,7 +80,7 @@ class SqliteStore:
         self, collection: Collection, where: Where, sort: Sequence[str], limit: int, shape: type[Shape]
     ) -> Iterable[Shape]:
         (rest, given), decode = _ordered(collection, where, sort), msgspec.json.Decoder(shape).decode
-        return (decode(body) for (body,) in self._tables.select(f"SELECT body {rest} LIMIT ?", [*given, limit]))
+        return (decode(_json(body)) for (body,) in self._tables.select(f"SELECT body {rest} LIMIT ?", [*given, limit]))
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         source, given = table_of(collection).matching({})
@@ -104,12 +108,18 @@ class SqliteStore:
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
         minutes.delete(self._tables, family, where)
 
+    def merge_hours(self) -> bool:
+        return self._merging.go_on()
+
+    def minutes_since(self) -> int:
+        return retention.minutes_since(self._tables)
+
     def expire(self, expiry: Expiry) -> bool:
         retention.expire(self._tables, expiry)
         return True
 
-    def minutes_in_use(self, families: list[str]) -> list[int]:
-        return retention.minutes_in_use(self._tables, families)
+    def hours_in_use(self, families: list[str]) -> list[int]:
+        return retention.hours_in_use(self._tables, families)
 
     def minutes(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
         return minutes.merged(self._tables, selection)
@@ -137,8 +147,12 @@ class SqliteStore:
 
     def _documents(self, rest: str, given: Sequence[object], fields: Sequence[str] | None) -> Iterator[Document]:
         for id_, version, text in self._tables.select(f"SELECT id, version, body {rest}", given):
-            body = msgspec.json.decode(text)
+            body = msgspec.json.decode(_json(text))
             yield Document(id_, version, body if fields is None else {n: body[n] for n in fields if n in body})
+
+
+def _json(body: str | bytes) -> str | bytes:
+    return body if isinstance(body, str) else bytes(zstd.decompress(body))
 
 
 def _ordered(collection: Collection, where: Where, sort: Sequence[str]) -> tuple[str, list[object]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.errors import BatchscopeError, Unavailable
 
 _SCHEMA = (
@@ -25,16 +26,36 @@ _SCHEMA = (
         series INTEGER NOT NULL, minute INTEGER NOT NULL, revision INTEGER NOT NULL, partial INTEGER NOT NULL,
         written_at INTEGER NOT NULL, layout INTEGER NOT NULL, numbers BLOB NOT NULL,
         PRIMARY KEY (series, minute)) WITHOUT ROWID""",
-    # Derived from the minutes: see hours.py.
+    # See packs.py. `partials` has a bit for each minute.
+    """CREATE TABLE IF NOT EXISTS store_packs (
+        series INTEGER NOT NULL, hour INTEGER NOT NULL, written_at INTEGER NOT NULL, layout INTEGER NOT NULL,
+        partials INTEGER NOT NULL, parts BLOB NOT NULL, UNIQUE (series, hour))""",
+    "CREATE INDEX IF NOT EXISTS store_packs_by_age ON store_packs (written_at)",
+    # See hours.py.
     """CREATE TABLE IF NOT EXISTS store_hours (
         series INTEGER NOT NULL, hour INTEGER NOT NULL, layout INTEGER NOT NULL, numbers BLOB NOT NULL,
         PRIMARY KEY (series, hour, layout)) WITHOUT ROWID""",
-    """CREATE TRIGGER IF NOT EXISTS store_hours_follow_deletes AFTER DELETE ON store_minutes BEGIN
-        DELETE FROM store_hours WHERE series = old.series AND hour > old.minute - 3600 AND hour <= old.minute; END""",
+    # In format 1, an hour went with its minutes.
+    "DROP TRIGGER IF EXISTS store_hours_follow_deletes",
+    # The hours that have outlived their minutes.
+    """CREATE TABLE IF NOT EXISTS store_dropped (
+        hour INTEGER NOT NULL, series INTEGER NOT NULL, written_at INTEGER NOT NULL,
+        PRIMARY KEY (hour, series)) WITHOUT ROWID""",
+    "CREATE INDEX IF NOT EXISTS store_dropped_by_age ON store_dropped (written_at)",
 )
+
+# A series, and the start and the end of some of its time.
+Stretch = tuple[int, int, int]
+# Series, start, the metric's numbers and marks, of minutes or hours.
+Columns = tuple[Integers, Integers, Floats, Integers]
 
 # Takes a list of any length as one parameter, made by `as_json`.
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+# For a `value` of json_each that is a Stretch: the hours that overlap it.
+IN_STRETCH = (
+    "series = json_extract(value, '$[0]')"
+    " AND hour > json_extract(value, '$[1]') - 3600 AND hour < json_extract(value, '$[2]')"
+)
 
 
 def as_json(value: object) -> str:
@@ -73,6 +94,12 @@ class Tables:
     def change(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self._explained():
             self._database.executemany(statement, rows)
+
+    def layout_id(self, metrics: Sequence[str]) -> int:
+        names = (as_json(metrics),)
+        self.change("INSERT OR IGNORE INTO store_layouts VALUES (NULL, ?)", [names])
+        [(layout,)] = self.select("SELECT id FROM store_layouts WHERE metrics = ?", names)
+        return int(layout)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -66,6 +66,12 @@ class Statistics(BaseModel):
     end: str
     rows: list[Row]
     next_token: str | None = Field(description="Null on the last page.")
+    tier: statistics.TierName = Field(description="`hours` also reaches back to where minutes have been dropped.")
+    note: str | None = Field(description="Set if the range reaches back that far.")
+
+
+class Tiers(BaseModel):
+    minutes_since: str | None = Field(description="Before this time only hours are kept. Null if no minutes have gone.")
 
 
 class _Position(NamedTuple):
@@ -80,6 +86,12 @@ class _Position(NamedTuple):
 def list_metrics() -> Metrics:
     """Every metric that batchscope knows, whether or not the store has data of it."""
     return Metrics(metrics=[DescribedMetric(**described._asdict()) for described in statistics.list_metrics()])
+
+
+@router.get("/tiers")
+def get_tiers(_: CurrentViewer, store: CurrentStore) -> Tiers:
+    """How far back minutes reach."""
+    return Tiers(minutes_since=times.iso(since) if (since := store.minutes_since()) else None)
 
 
 @router.get("/metrics/{metric}/dimensions/{dimension}")
@@ -133,7 +145,8 @@ def get_statistics(
     if whole:
         replies.check_whole(form, token)
         if not (start and end):
-            oldest, newest = statistics.data_span(store, metric, filters, by=keys, viewer=viewer) or (0, 0)
+            span = statistics.data_span(store, metric, filters, by=keys, period=seconds, viewer=viewer)
+            oldest, newest = span or (0, 0)
             first = first if start else min(oldest, last - 1) if end else oldest
             last = last if end else max(newest + 60, first + 1)
     paging.check_page(limit)
@@ -155,8 +168,9 @@ def get_statistics(
         return replies.as_page(_encoded(shown, keys, form), form, next_token)
     rows = list(map(_row, shown))
     head = {"metric": metric, "unit": described.unit, "period": seconds}
-    span = {"start": times.iso(first), "end": times.iso(last)}
-    return replies.as_json({**head, **span, "rows": rows, "next_token": next_token})
+    head |= {"start": times.iso(first), "end": times.iso(last)}
+    tier = statistics.tier(metric, seconds, first, store.minutes_since())
+    return replies.as_json({**head, "rows": rows, "next_token": next_token, "tier": tier.name, "note": tier.note})
 
 
 def _row(result: statistics.Result) -> dict[str, object]:

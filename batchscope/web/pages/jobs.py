@@ -158,7 +158,7 @@ def _timeline(made: Report) -> charts.Chart | None:
 
 
 def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: int) -> dict[str, Any]:
-    lines = {track.title: job_views.binned(track, span[0], period) for track in tracks}
+    lines = {track.title: job_views.binned(track, *span, period) for track in tracks}
     colours = _colours(title, tracks)
     references = {"requested": tracks[0].requested} if tracks[0].requested else None
     figure = charts.over_time(title, lines, tracks[0].unit, span, period, references=references, colours=colours).figure

@@ -9,7 +9,7 @@ from batchscope.consumers.graphite.sink import GraphiteSink
 from batchscope.producers.condor import placing, spool
 from batchscope.producers.condor.classads import ClassAd, expression
 from batchscope.runtime.settings import Settings, load
-from batchscope.runtime.settings.condor import SiteCounter
+from batchscope.schemas.counters import SiteCounter
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.pool_points import PoolPoints
 from tests.support.condor import new_fold, points_in, rows_in

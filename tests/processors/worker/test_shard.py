@@ -1,11 +1,15 @@
 """A shard on real Kafka, without Faust, so that each failure can be placed exactly."""
 
+import sqlite3
+import time
 from dataclasses import replace
 
 import pytest
+from confluent_kafka import Producer
 
 from batchscope.processors import stages
 from batchscope.processors.minutes.fold import MinuteFold
+from batchscope.processors.worker import restoring
 from batchscope.processors.worker.shard import Connections, Shard
 from batchscope.runtime.kafka import admin
 from batchscope.runtime.kafka.client import NewerRelease
@@ -61,6 +65,47 @@ def test_a_worker_with_an_empty_disk_goes_on_from_the_changelog(bench):
     bench.shard("a").process(bench.messages[:4])
     bench.shard("b", committed=4).process(bench.messages[4:])
     bench.assert_exact()
+
+
+def test_after_a_lost_disk_new_minutes_do_not_wait_for_old_state_and_late_samples_get_it(kafka, deploy, monkeypatch):
+    site, now = deploy(kafka=kafka.bootstrap, kafka_partitions=1), int(time.time()) // 60 * 60
+    layout, reader = admin.ensure_topics(site.settings), Reader(site.settings, "process")
+    publisher, producer = (
+        Publisher(site.settings, layout, retry=False),
+        Producer({"bootstrap.servers": kafka.bootstrap}),
+    )
+
+    def sample(hours_ago, second):
+        return Sample(("c", "1", "0", "n1", "0"), now - 3600 * hours_ago + second, "task.rss_bytes", 2**second)
+
+    # The changelog of a worker that saw one sample in each of these hours.
+    fold = MinuteFold(sqlite3.connect(":memory:"), site.settings)
+    for hours_ago in (72, 48, 24, 0):
+        for change in fold.apply([batch_of(sample(hours_ago, 0))]).changes:
+            producer.produce(topics.CELLS.full_name(site.prefix), change, timestamp=sample(hours_ago, 0).second * 1000)
+    assert producer.flush(30) == 0
+    for hours_ago in (0, 48, 72):
+        publisher.send(batch_of(sample(hours_ago, 1)))
+    publisher.confirm()
+    [messages] = reader.read(topics.SAMPLES.full_name(site.prefix), 0, 0, 3)
+
+    restored, restore = [], MinuteFold.restore
+    monkeypatch.setattr(MinuteFold, "restore", lambda *given: (restored.extend(given[1]), restore(*given)))
+
+    def counts_after(message, seconds_for_the_rest):
+        monkeypatch.setattr(restoring, "TURN_SECONDS", seconds_for_the_rest)
+        shard = Shard(STAGES["minutes"], 0, Connections(site.settings, layout, publisher, reader))
+        shard.next_offset = message.offset
+        shard.process([message])
+        shard.close()
+        return len(restored)
+
+    assert counts_after(messages[0], 0) == 1
+    assert counts_after(messages[1], 0) in (3, 4)
+    assert counts_after(messages[1], 60) == counts_after(messages[2], 0) == 4
+    reader.close()
+    both = [sample(hours_ago, second) for hours_ago in (0, 48, 72) for second in (0, 1)]
+    assert_same(latest(site.records(topics.STATISTICS)), direct(both, [LOWEST]))
 
 
 def test_a_changelog_in_a_newer_format_holds_the_partition(bench, monkeypatch):

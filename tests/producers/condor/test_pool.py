@@ -11,8 +11,8 @@ import pytest
 
 from batchscope.producers.condor import pool
 from batchscope.runtime.settings import Settings
-from batchscope.runtime.settings.condor import SiteCounter
 from batchscope.schemas.ads import PollEvent, SlotAd
+from batchscope.schemas.counters import SiteCounter
 from batchscope.schemas.dead_letters import DeadLetter
 from batchscope.schemas.stream import Idle, Position
 from deploy.local import CondorPool
