@@ -33,18 +33,18 @@ QUESTION = ["usage", "--by", "user", "--period", "month", "--start", "2025-01", 
 
 def figures(scratch: Path) -> Iterator[Figure]:
     with closing(database.connect(scratch / database.STORE_FILE)) as connection, connection:
-        _fill(SqliteStore(connection))
-    yield from _measure("SQLite", ["--data", str(scratch)])
+        fill(SqliteStore(connection))
+    yield from measure("SQLite", ["--data", str(scratch)])
     with ExitStack() as stack:
         url = search_url(stack)
         prefix = f"bench{uuid.uuid4().hex[:8]}"
         stack.callback(delete_indices, url, prefix)
         with closing(ElasticsearchStore(Settings(elasticsearch=url, prefix=prefix))) as store:
-            _fill(store)
-        yield from _measure("search server", ["--elasticsearch", url, "--prefix", prefix])
+            fill(store)
+        yield from measure("search server", ["--elasticsearch", url, "--prefix", prefix])
 
 
-def _fill(store: Store) -> None:
+def fill(store: Store) -> None:
     chance, sink = random.Random(1), LedgerSink(store, slurm_index=False)
     progress.save(store, progress.Progress(done=True))
     for first in range(0, JOBS, AT_ONCE):
@@ -71,7 +71,7 @@ def _job(number: int, chance: random.Random) -> Job:
     return structs.replace(job, **derived(job))
 
 
-def _measure(store: str, flags: Sequence[str]) -> Iterator[Figure]:
+def measure(store: str, flags: Sequence[str]) -> Iterator[Figure]:
     times = sorted(_timed(batchscope(*QUESTION, *flags)) for _ in range(5))
     yield Figure(f"{store}, a year's usage by user and month, the whole command, median", times[2], "s", goal=2)
     yield Figure("floor: the same command for a day", _timed(batchscope(*QUESTION, "--end", "2025-01-02", *flags)), "s")

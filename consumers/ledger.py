@@ -46,6 +46,7 @@ def _present(record: Job | JobHour) -> dict[str, Any]:
 def _body(job: Job) -> dict[str, Any]:
     body = _present(job)
     body["sort_id"], body["listed"], body["queued"] = sort_id(job), job.is_listed, job.is_queued
+    body["members"] = job.elements or 1
     start, end = _held(job)
     if end and job.in_totals:
         _add_usage(body, job, start, end)

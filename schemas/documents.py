@@ -47,6 +47,8 @@ class Collection:
     sparse: tuple[str, ...] = ()
     # The other fields that searches and sums use most, which SQLite so keeps outside the body.
     columns: tuple[str, ...] = ()
+    # Those that lists are filtered, sorted and totalled by. One index holds them all, so that a scan reads no body.
+    scanned: tuple[str, ...] = ()
     # In such a table, the only fields that may hold a list of names and be searched for some.
     lists: tuple[str, ...] = ()
     spread: Spread | None = None
@@ -196,6 +198,9 @@ class Store(Protocol):
     ) -> Iterable[Shape]:
         """As `find`, for up to 10,000 bodies. They are decoded straight into a record, which takes half the time."""
 
+    def totals(self, collection: Collection, where: Where, fields: Sequence[str]) -> dict[str, float]:
+        """The sum of each field over the documents that match. A field that none of them has is left out."""
+
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         """Some documents of a collection of jobs, and the `after` of the next page. The last page is empty.
 
@@ -242,5 +247,8 @@ class Store(Protocol):
         jobs: Sequence[JobSpan] | None = None,
     ) -> list[str]:
         """The values that the dimension has in the family's rows and that start with this text, in order."""
+
+    def clusters(self, family: str) -> list[str]:
+        """Those with rows at the family's coarsest level, which are few."""
 
     def close(self) -> None: ...

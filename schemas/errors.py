@@ -1,5 +1,8 @@
 """Errors that a person can act on, named by what the caller should do."""
 
+import difflib
+from collections.abc import Sequence
+
 
 class BatchscopeError(Exception):
     """Prints as one line: the place, the cause and the fix."""
@@ -40,3 +43,9 @@ class Forbidden(BatchscopeError):
 
 class NotFound(BatchscopeError):
     """The store has nothing of this name."""
+
+
+def suggestion(typed: str, choices: Sequence[str]) -> str:
+    """As the fix for a word that is not one of the choices."""
+    guess = "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(typed[:100].lower(), choices, 1))
+    return f"{guess}Choose from {', '.join(choices)}." if choices else "Leave it out."

@@ -18,6 +18,10 @@ UNKNOWN = "unknown"
 REQUEUED = ("requeued", "preempted", "node_fail")
 # How a job ends when something went wrong that its owner did not ask for.
 FAILURES = ("failed", "out_of_memory", "timeout", "node_fail", "boot_fail", "deadline")
+STATUSES = (
+    *("running", "idle", "pending", "held", "suspended", "completed", "cancelled", "removed", *FAILURES),
+    *("requeued", "preempted", "configuring", "completing", "stopped", "resizing", "transferring", UNKNOWN),
+)
 # The `universe` of an HTCondor job that only mirrors the job which the job router made of it.
 ROUTED = "routed"
 _MAX_NODES = 100_000

@@ -113,3 +113,7 @@ def report_path(job: Job, typed: str | None = None) -> str:
 
 def list_path(**filters: str) -> str:
     return f"/jobs?{urlencode(filters)}"
+
+
+def node_path(cluster: str, node: str) -> str:
+    return f"/node?{urlencode({'cluster': cluster, 'name': node})}"

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from contextlib import closing
 from enum import StrEnum
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 app = options.group("GPU workloads of the ROCm profilers.")
 
 TABLE_KERNELS = 10
-MAX_IDS = 1_000_000
 LISTED = ("workload", "version", "started_at", "gpu_model", "job", "dispatches")
 
 
@@ -198,31 +196,21 @@ def _options(
     definitions: Path | None,
 ) -> "Options":
     from batchscope.processors.gpu.analysis.api import Options
+    from batchscope.query.gpu.reports import parse_ids
 
     pairs = [override.partition("=") for override in overrides or ()]
     if not all(field and value for field, _, value in pairs):
         raise WrongUsage("--override", "it takes FIELD=VALUE", "Give it as in --override num_xcd=8.")
     return Options(
         kernels=tuple(kernels or ()),
-        dispatches=_ids("--dispatch", dispatches),
-        gpus=_ids("--gpu", gpus),
-        ranks=_ids("--rank", ranks),
+        dispatches=parse_ids("--dispatch", dispatches),
+        gpus=parse_ids("--gpu", gpus),
+        ranks=parse_ids("--rank", ranks),
         normalise=normalise.value,
         average=average.value,
         overrides={field: value for field, _, value in pairs},
         definitions=definitions,
     )
-
-
-def _ids(flag: str, lists: list[str] | None) -> tuple[int, ...]:
-    ids: list[int] = []
-    for text in (text for each in lists or () for text in each.split(",")):
-        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text.strip())
-        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not 0 < len(span) <= MAX_IDS:
-            raise WrongUsage(flag, f"{text!r} is not an id or a range of up to {MAX_IDS:,}", "Give ids as in 3,10-20.")
-        ids += span
-    return tuple(ids)
 
 
 def _find(settings: "Settings", name: str, store_first: bool) -> "Version | Path":

@@ -13,7 +13,7 @@ from batchscope.cli import job_filters as filters
 from batchscope.cli import options
 from batchscope.cli.output import Column, Format, FormatOption, print_csv, print_rows, say
 from batchscope.query import times
-from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.errors import WrongUsage, suggestion
 
 if TYPE_CHECKING:
     from batchscope.query.asking import Answers
@@ -114,7 +114,7 @@ def jobs(
         if any(found):
             say(f"These are the first {limit}. --limit N shows more, and --whole all.")
         if not count:
-            _explain_empty_list(answers)
+            _explain_empty_list(answers, status)
 
 
 def job(
@@ -191,9 +191,13 @@ def _listing_matches(typed: str, as_text: bool) -> Iterator[None]:
         raise Exit(1) from None
 
 
-def _explain_empty_list(answers: "Answers") -> None:
+def _explain_empty_list(answers: "Answers", status: str | None) -> None:
     from batchscope.query.jobs.listing import JobFilter
+    from batchscope.schemas.job import STATUSES
 
+    if status and status.lower() not in STATUSES:
+        say(f"--status: no job is {status!r}. {suggestion(status, STATUSES)}")
+        return
     if any(answers.jobs(JobFilter(), 1)):
         say("No job matches. Try it with fewer filters.")
         return

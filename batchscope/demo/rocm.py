@@ -1,4 +1,8 @@
-"""Two profiles of one training program on an MI200. In the second, the attention kernel misses the L2 cache."""
+"""Profiles on an MI200.
+
+Two are of one training program, and in the second the attention kernel misses the L2 cache. A third has four MPI ranks,
+of which the last has the most work.
+"""
 
 import csv
 import time
@@ -9,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchscope.demo.model import Day, Job
+from batchscope.demo.model import Day
 from batchscope.demo.story import SEED, TRAINING
 from batchscope.producers.rocm import workload
 from batchscope.runtime.settings import Settings
@@ -18,7 +22,7 @@ from batchscope.schemas.stream import Source
 WORKLOAD = "synthetic-training"
 CUS, GHZ, UPTIME_NS = 104, 1.7, 10**15
 SYSTEM = {
-    "workload_name": WORKLOAD, "command": "synthetic: made up for the demo and never run on a GPU", "version": 3,
+    "workload_name": "synthetic", "command": "synthetic: made up for the demo and never run on a GPU", "version": 3,
     "gpu_model": "MI200", "gpu_arch": "gfx90a", "cu_per_gpu": CUS, "simd_per_cu": 4, "se_per_gpu": 8, "wave_size": 64,
     "max_waves_per_cu": 32, "max_sclk": 1700, "max_mclk": 1600, "total_l2_chan": 32, "lds_banks_per_cu": 32,
     "sqc_per_gpu": 56, "hbm_bw": 1638.4, "num_xcd": 1, "num_hbm_channels": 32,
@@ -53,19 +57,32 @@ ADAM = Kernel("adam_update(float*, float const*, float*, float*, int)", 0.45, 0,
 # One step of training, in each version.
 STEPS = ((GEMM, ATTENTION, NORM, GEMM, ADAM), (GEMM, SLOW_ATTENTION, NORM, GEMM, ADAM))
 STEP_COUNT = 470
+SOLVER, SOLVER_TEAM, SOLVER_STEPS = "synthetic-solver", "physics", 25
+STENCIL = Kernel("jacobi_stencil<double>(double const*, double*, int)", 0.8, 0, 1900, 1150, 0.35)
+HALO = Kernel("pack_halo<double>(double const*, double*, int)", 0.1, 0, 40, 600, 0.1)
+RANK_LOADS = (1, 1.02, 0.97, 1.6)
 
 
 def records(day: Day, folder: Path, settings: Settings) -> Source:
-    for job, step in zip((job for job in day.jobs if job.name == TRAINING), STEPS, strict=True):
+    for rank, load in enumerate(RANK_LOADS):
+        step = (STENCIL._replace(seconds=STENCIL.seconds * load), HALO)
+        _profile(folder / SOLVER / str(rank), day.second(600), "workstation", _dispatches(step, SOLVER_STEPS, 60, rank))
+    yield from workload.read(folder / SOLVER, replace(settings, team=SOLVER_TEAM), name=SOLVER)
+    for job, steps in zip((job for job in day.jobs if job.name == TRAINING), STEPS, strict=True):
         [run] = job.runs
-        profile = folder / f"profile-{job.id}"
-        profile.mkdir()
-        # asctime is in English whatever the locale.
-        date = f"{time.asctime(time.gmtime(day.second(run.start + 1)))} (UTC)"
-        _write(profile / "sysinfo.csv", [{**SYSTEM, "hostname": run.nodes[0].name, "timestamp": date}])
-        _write(profile / "roofline.csv", [CEILINGS])
-        _write(profile / "pmc_perf.csv", list(_dispatches(job, step)))
+        # They fill the job, but for its first and last minute.
+        dispatches = _dispatches(steps, STEP_COUNT, 60 * (job.minutes - 2), gpu=2)
+        _profile(profile := folder / f"profile-{job.id}", day.second(run.start + 1), run.nodes[0].name, dispatches)
         yield from workload.read(profile, replace(settings, job=job.id, team=job.group), name=WORKLOAD)
+
+
+def _profile(folder: Path, started_at: int, host: str, dispatches: Iterator[dict[str, object]]) -> None:
+    folder.mkdir(parents=True)
+    # asctime is in English whatever the locale.
+    date = f"{time.asctime(time.gmtime(started_at))} (UTC)"
+    _write(folder / "sysinfo.csv", [{**SYSTEM, "hostname": host, "timestamp": date}])
+    _write(folder / "roofline.csv", [CEILINGS])
+    _write(folder / "pmc_perf.csv", list(dispatches))
 
 
 def _write(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
@@ -74,16 +91,15 @@ def _write(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
         writer.writerows([rows[0].keys(), *(row.values() for row in rows)])
 
 
-def _dispatches(job: Job, step: Sequence[Kernel]) -> Iterator[dict[str, object]]:
-    """They fill the job, but for its first and last minute."""
+def _dispatches(step: Sequence[Kernel], steps: int, seconds: int, gpu: int) -> Iterator[dict[str, object]]:
     random = np.random.default_rng(SEED)
-    stretch = 60 * (job.minutes - 2) / STEP_COUNT / sum(kernel.seconds for kernel in step)
+    stretch = seconds / steps / sum(kernel.seconds for kernel in step)
     start = UPTIME_NS
-    for number, kernel in enumerate([*step] * STEP_COUNT):
+    for number, kernel in enumerate([*step] * steps):
         ns = round(1e9 * kernel.seconds * random.uniform(0.96, 1.04))
         times = {"Start_Timestamp": start, "End_Timestamp": start + ns}
         counters = {name: round(value) for name, value in _counters(kernel, ns).items()}
-        yield {"Dispatch_ID": number, "Kernel_Name": f"{kernel.name} [clone .kd]", "GPU_ID": 2, **times, **counters}
+        yield {"Dispatch_ID": number, "Kernel_Name": f"{kernel.name} [clone .kd]", "GPU_ID": gpu, **times, **counters}
         start += round(ns * stretch)
 
 

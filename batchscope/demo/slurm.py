@@ -11,9 +11,9 @@ from batchscope.schemas.stream import Source
 
 SQUEUE = (
     "JOBID|USER|GROUP|ACCOUNT|PARTITION|NAME|STATE|SUBMIT_TIME|START_TIME|NODELIST|TRES_ALLOC|ARRAY_JOB_ID"
-    "|ARRAY_TASK_ID|TIME_LIMIT|TASKS|RESTART_COUNT"
+    "|ARRAY_TASK_ID|TIME_LIMIT|TASKS|RESTART_COUNT|REASON"
 )
-SINFO = "NODELIST|STATE|CPUS"
+SINFO = "NODELIST|STATE|CPUS|CPUS(A/I/O/T)"
 SACCT = (
     "JobIDRaw|User|Group|Account|Partition|JobName|State|Submit|Start|NodeList|AllocTRES|End|ElapsedRaw|ExitCode"
     "|JobID|Timelimit|TotalCPU|TRESUsageInTot"
@@ -60,14 +60,18 @@ def _queue(day: Day, jobs: list[Job], minute: int) -> Iterator[Row]:
             if job.element:
                 rest = ",".join(map(str, [*waiting[:-1], f"{waiting[-1]}-{ARRAY_ELEMENTS - 1}%{ARRAY_AT_ONCE}"]))
                 array = [job.element[0], job.element[1] if run else rest, ARRAY_TIME_LIMIT, 1]
-            yield [*_facts(day, job, run, "RUNNING" if run else "PENDING", minute), *array, len(job.ended_runs(minute))]
+            state, reason = (
+                ("RUNNING", "None") if run else ("PENDING", "JobArrayTaskLimit" if job.element else "Resources")
+            )
+            yield [*_facts(day, job, run, state, minute), *array, len(job.ended_runs(minute)), reason]
 
 
 def _nodes(jobs: list[Job], minute: int) -> Iterator[Row]:
     running = [(job, run) for job in jobs if (run := job.run_at(minute))]
     for node in (node for node in NODES if node.scheduler == "slurm"):
         taken = sum(job.cpus for job, run in running if node in run.nodes)
-        yield [node.name, "allocated" if taken == node.cpus else "mixed" if taken else "idle", node.cpus]
+        state = "allocated" if taken == node.cpus else "mixed" if taken else "idle"
+        yield [node.name, state, node.cpus, f"{taken}/{node.cpus - taken}/0/{node.cpus}"]
 
 
 def _accounting(day: Day, jobs: list[Job]) -> Iterator[Row]:

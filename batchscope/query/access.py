@@ -41,6 +41,11 @@ def sees_jobs_without_record(viewer: Viewer) -> bool:
     return viewer.is_admin
 
 
+def sees_nodes(viewer: Viewer) -> bool:
+    """A node's state and its figures tell of all the jobs on it."""
+    return viewer.is_admin
+
+
 def shown(viewer: Viewer, job: Job) -> Job:
     """The record as a list may show it. A file in a user's folder does not prove that the job's samples are theirs."""
     if job.source != "samples" or viewer.is_admin:

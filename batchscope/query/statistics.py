@@ -68,7 +68,23 @@ def query(
 
     `after` is the time and keys of the last result that the caller already has.
     """
-    by = tuple(dict.fromkeys(by))
+    keys = tuple(dict.fromkeys(by))
+    found = merged(store, metric, where, keys, period, Between(start, end), viewer, after[0] if after else 0)
+    return (_result(row, keys) for row in found if after is None or (row.minute, row.keys) > after)
+
+
+def merged(
+    store: Store,
+    metric: str,
+    where: Wanted | None,
+    by: tuple[str, ...],
+    period: int,
+    time: Between,
+    viewer: Viewer,
+    skip_until: int = 0,
+) -> Iterator[MergedMinute]:
+    """As `query`, in the store's own rows."""
+    start, end = time
     if period <= 0 or period % MINUTE:
         raise WrongUsage("period", f"{period} seconds is not a whole number of minutes", "Use 60, 300, 3600 or so.")
     if start is not None and end is not None and start >= end:
@@ -81,10 +97,9 @@ def query(
     selection = _select(store, metric, where, by, span, viewer)
     if selection is None:
         return iter(())
-    if after is not None:
-        span = span._replace(start=max(span.start or 0, after[0]))
-    found = partitions.minutes(store, selection._replace(time=span, period=period))
-    return (_result(merged, by) for merged in found if after is None or (merged.minute, merged.keys) > after)
+    if skip_until:
+        span = span._replace(start=max(span.start or 0, skip_until))
+    return partitions.minutes(store, selection._replace(time=span, period=period))
 
 
 def tier(metric: str, period: int | None, start: float | None, minutes_since: int) -> Tier:
@@ -187,7 +202,7 @@ def _coarsest_level(family: Family, keys: Sequence[str]) -> tuple[str, ...]:
     return next(level for level in (*family.rollups, family.dimensions) if set(keys) <= set(level))
 
 
-def _result(merged: MergedMinute, by: tuple[str, ...]) -> Result:
-    count, lowest, highest, summed, total = merged.statistic
-    keys = dict(zip(by, merged.keys, strict=True))
-    return Result(merged.minute, keys, lowest, summed / count, highest, summed, count, total, merged.partial)
+def _result(row: MergedMinute, by: tuple[str, ...]) -> Result:
+    count, lowest, highest, summed, total = row.statistic
+    keys = dict(zip(by, row.keys, strict=True))
+    return Result(row.minute, keys, lowest, summed / count, highest, summed, count, total, row.partial)

@@ -14,7 +14,7 @@ def table(rows: Sequence[Row], by: Sequence[str], period: str | None) -> list[di
     """With a last line of the total, if there are several."""
     has = {name for name in ("gpu_hours", "energy_kwh", "co2_kg") if any(row[name] for row in rows)}
     lines = [
-        {**({period: row["time"][: _DIGITS[period]]} if period else {}), **{key: row[key] for key in by}}
+        {**({period: period_name(row["time"], period)} if period else {}), **{key: row[key] for key in by}}
         | _figures(row, has)
         for row in rows
     ]
@@ -22,6 +22,17 @@ def table(rows: Sequence[Row], by: Sequence[str], period: str | None) -> list[di
         names = dict.fromkeys([*([period] if period else []), *by], " ") | {period or by[0]: "total"}
         lines.append({**names, **_figures(total(rows), has), "mean wait": " "})
     return lines
+
+
+def period_name(time: str, period: str) -> str:
+    return time[: _DIGITS[period]]
+
+
+def split(row: Row) -> tuple[float, float, float]:
+    """Its core-hours that were used, that were wasted, and that nothing measured."""
+    held, wasted = row["core_hours"] or 0, row["wasted_core_hours"] or 0
+    measured = held * (row["measured_share"] or 0)
+    return max(measured - wasted, 0), wasted, max(held - max(measured, wasted), 0)
 
 
 def total(rows: Sequence[Row]) -> Row:

@@ -16,7 +16,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.web import access, failures, prometheus
 from batchscope.web.api import routes as api
 from batchscope.web.cloudmonitor import routes as cloudmonitor
-from batchscope.web.pages import alerts, cluster, gpu, jobs
+from batchscope.web.pages import alerts, cluster, gpu, jobs, node, report, usage, user
 
 HEADERS = {
     # Plotly and the explorer style their elements inline, and draw icons from data: addresses.
@@ -49,10 +49,8 @@ def create_app(settings: Settings) -> FastAPI:
     # Routers. Each route asks for CurrentViewer, or checks a signature of its own.
     app.include_router(api.router)
     app.include_router(cloudmonitor.router)  # before the pages, as it shares the root path with one
-    app.include_router(cluster.router)
-    app.include_router(gpu.router)
-    app.include_router(jobs.router)
-    app.include_router(alerts.router)
+    for module in (cluster, jobs, report, user, node, usage, gpu, alerts):
+        app.include_router(module.router)
     app.include_router(prometheus.router)
 
     app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)

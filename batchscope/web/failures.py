@@ -1,6 +1,7 @@
 """How a request fails: one line, as JSON under /api and as a page elsewhere."""
 
 import logging
+import re
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -9,7 +10,15 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from batchscope.query.jobs.runs import SeveralJobs, UnknownJob
-from batchscope.schemas.errors import BadInput, BatchscopeError, Forbidden, NotFound, Unavailable, WrongUsage
+from batchscope.schemas.errors import (
+    BadInput,
+    BatchscopeError,
+    Forbidden,
+    NotFound,
+    Unavailable,
+    WrongUsage,
+    suggestion,
+)
 from batchscope.web.access import Unauthenticated
 from batchscope.web.api.exports import TooMany
 from batchscope.web.pages.render import page
@@ -49,7 +58,9 @@ def _refused(request: Request, error: BatchscopeError) -> Response:
 def _invalid(request: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
     name = first["loc"][1:2] or first["loc"]
-    return _show(request, WrongUsage(name[0], first["msg"], "Correct it; /api/docs describes the API."), 400)
+    choices = re.findall(r"'([^']+)'", first["ctx"]["expected"]) if first["type"] == "literal_error" else []
+    fix = suggestion(str(first["input"]), choices) if choices else "Correct it; /api/docs describes the API."
+    return _show(request, WrongUsage(name[0], first["msg"], fix), 400)
 
 
 def _unrouted(request: Request, error: HTTPException) -> Response:

@@ -45,9 +45,7 @@ class PollFold:
         self._state.expire(before)
 
     def _outcomes(self, event: PollEvent) -> Iterator[Record | Change]:
-        if cause := ads.fault(event):
-            yield _refusal(event, cause, "Correct it at the source and send it again.")
-        elif chunk := event.chunk:
+        if chunk := event.chunk:
             packed = state.pack(tally.of_chunk(chunk))
             yield Tallied(event.cluster, event.poll, chunk.section, chunk.daemon, chunk.index, packed)
             yield from facts.of_poll(event.cluster, chunk.jobs, event.polled_at)

@@ -140,5 +140,11 @@ def _waste(leaves: Amounts) -> Amounts:
     return waste
 
 
+def hold_code(reason: str) -> int | None:
+    """The code behind a value of the dimension `reason`."""
+    number = reason.removeprefix("code_")
+    return int(number) if number.isdecimal() else next((n for n, name in _HOLD_REASONS.items() if name == reason), None)
+
+
 def _hold_reason(code: int) -> str:
     return _HOLD_REASONS.get(code, f"code_{code}")

@@ -31,6 +31,10 @@ class Family:
         levels = (("cluster",), ("cluster", "group"), ("cluster", "job"))
         return tuple(level for level in levels if self.sampled and set(level) < set(self.dimensions))
 
+    @property
+    def coarsest(self) -> tuple[str, ...]:
+        return (*self.rollups, self.dimensions)[0]
+
     def metric(self, name: str) -> Metric | None:
         if name not in self.metrics and self.open_description and name.startswith(f"{self.name}."):
             return Metric(name, "gauge", "", self.open_description)

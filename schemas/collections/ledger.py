@@ -39,6 +39,8 @@ _FIELDS: dict[str, FieldType] = {
     "sort_id": "keyword",
     # Whether lists show it, and whether it waited or ran when it was last seen.
     **dict.fromkeys(("listed", "queued"), "boolean"),
+    # How many jobs it stands for: 1, or the waiting elements of an array.
+    "members": "long",
     # When it ended or, if that is not known, the last time at which it can be taken to have been in the queue.
     "open_until": "long",
     # Each of its nodes, and each of the partitions that it waits for.
@@ -89,6 +91,22 @@ LEDGER = Collection(
     ),
     sparse=("job", "array_job", "het_job", "sluid", "dag", "held_until", "held_at", "placed_until"),
     columns=("listed", "queued", "reason"),
+    scanned=(
+        *(
+            "submitted_at",
+            "sort_id",
+            "listed",
+            "members",
+            "jobs",
+            "open_until",
+            "started_at",
+            "held_from",
+            "held_until",
+        ),
+        *("cluster", "scheduler", "user", "account", "group", "qos", "status", "name", "reason", "hold_code"),
+        *("node_names", "partitions", "wall_seconds", "cores", "cpu_efficiency", "memory_efficiency"),
+        *("core_hours", "gpu_hours", "wasted_core_hours"),
+    ),
     lists=("node_names", "partitions"),
     spread=USAGE,
     order=("-submitted_at", "sort_id"),

@@ -9,7 +9,7 @@ import pytest
 from batchscope import api
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.collections.nodes import ALERTS
+from batchscope.schemas.collections.nodes import ALERTS, NODES
 from batchscope.schemas.documents import Document
 from batchscope.stores.sqlite.store import SqliteStore
 from batchscope.web.app import create_app
@@ -29,14 +29,29 @@ FILTERS = [[], ["job=7"], ["user=ana"], ["job=8"], ["job=2.0"], ["job=5_1"], ["u
 FILTERS += [["job=7", "workload=secret-team/secret-model"], ["job=9"], ["instance=secret-node"]]
 STATISTICS = [("task.cpu_cores", "instance"), ("task.cpu_cores", "job"), ("gpu.kernel_seconds", "workload")]
 LISTS = [{}, {"user": "ben"}, {"text": "5"}, {"format": "csv"}, {"format": "jsonl", "whole": True}, {"array": "5"}]
+PAGE_LISTS = [
+    {},
+    {"user": "ben"},
+    {"text": "7"},
+    {"text": "2"},
+    {"sort": "name"},
+    {"format": "csv"},
+    {"not_user": "ana"},
+]
+DRAINED = {"node": "n1", "scheduler": "slurm", "state": "drained", "reason": "secret-reason", "seen_at": LATER}
 WORKLOAD = "secret-team/secret-model"
 # For each route, the questions that an administrator gets a secret from. None for one that holds nobody's data.
 QUESTIONS = {
     "/": [("/", {"cluster": "alpha", "end": LATER + 7200, "range": "1d"})],
+    "/cluster": [("/cluster", {"cluster": "alpha", "end": LATER + 7200, "range": "7d"}), ("/cluster", {})],
+    "/node": [("/node", {"cluster": "alpha", "name": "n1", "end": LATER + 7200})],
+    "/user": [("/user", {}), ("/user", {"name": "ben"})],
+    "/usage": [("/usage", {"by": "account", "period": period}) for period in ("", "month")],
+    "/jobs/array": [("/jobs/array", {"id": job}) for job in ("5", "2")],
     "/alerts": [("/alerts", {})],
     "/prometheus": [("/prometheus", {})],
     "/gpu": [("/gpu", {}), ("/gpu", {"workload": WORKLOAD}), ("/gpu", {"workload": "own", "baseline": WORKLOAD})],
-    "/jobs": [("/jobs", given) for given in ({}, {"user": "ben"}, {"text": "7"}, {"text": "2"}, {"sort": "waste"})],
+    "/jobs": [("/jobs", given) for given in PAGE_LISTS],
     "/jobs/report": [("/jobs/report", {"job": job}) for job in ("7", "8", "2.0", "5_1", "5", "2")],
     "/api/v1/jobs": [("/api/v1/jobs", given) for given in LISTS],
     "/api/v1/jobs/{job}/size": [(f"/api/v1/jobs/{job}/size", {}) for job in ("5", "5_1", "2")],
@@ -56,7 +71,7 @@ QUESTIONS = {
     "/api/v1/workloads": [("/api/v1/workloads", given) for given in ({}, {"job": "7"}, {"team": "secret-team"})],
     "/api/v1/workloads/{team}/{name}/versions": [(f"/api/v1/workloads/{WORKLOAD}/versions", {})],
     "/api/v1/workloads/{team}/{name}/analysis": [(f"/api/v1/workloads/{WORKLOAD}/analysis", {})],
-    **dict.fromkeys(["/api/v1/metrics", "/api/docs", "/api/openapi.json", "/static/plotly.min.js"]),
+    **dict.fromkeys(["/api/v1/metrics", "/api/v1/tiers", "/api/docs", "/api/openapi.json", "/static/plotly.min.js"]),
 }
 
 
@@ -73,6 +88,8 @@ def client(tmp_path_factory):
         slurm_job(store, start=LATER, nodes="secret-node", cpu_seconds=1, **bens)
         slurm_job(store, "8", start=ANAS, array_job="5", array_tasks="1", **bens)
         slurm_job(store, "10", start=LATER, cpu_seconds=1, **bens | {"account": "secret-account"})
+        slurm_job(store, "11", state="running", start=LATER, nodes="n1", **bens)
+        store.put(NODES, [Document("n1", 1, {"cluster": "alpha", **DRAINED})])
         condor_job(store, "2.0@s", start=ANAS, user="ana")
         condor_job(store, "2.0@secret-schedd", start=ANAS, command="secret-job")
         load(store, [("n1", 1, 1)], start=ANAS)

@@ -1,22 +1,17 @@
 """Last week's use and waste, for each user and each account that has a leader."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-
-import msgspec
 
 from batchscope.alerts.moment import Moment, list_path
 from batchscope.query import periods, usage, usage_views
-from batchscope.query.jobs.advice import Evidence, advise
+from batchscope.query.jobs.changes import best
 from batchscope.query.units import human
 from batchscope.schemas.alerts import Alert
-from batchscope.schemas.collections.ledger import LEDGER
 from batchscope.schemas.documents import Between, Where
-from batchscope.schemas.job import HOUR, Job, node_count
+from batchscope.schemas.job import HOUR
 
 # It is raised on Monday, from this hour to the day's end.
 FROM_HOUR = 8
-JOBS_LOOKED_AT, CHANGES = 200, 3
 
 
 def weekly_digest(moment: Moment) -> Iterator[Alert]:
@@ -59,20 +54,8 @@ def _digests(moment: Moment, start: int, end: int, week: str) -> Iterator[Alert]
 
 
 def _changes(moment: Moment, where: Where) -> list[str]:
-    """Jobs of one name are taken to be of one script."""
-    alike: defaultdict[tuple[str | None, str], list[Job]] = defaultdict(list)
-    for _, _, body in moment.ledger.find(
-        LEDGER, {**where, "in_totals": True}, sort=["-wasted_core_hours"], limit=JOBS_LOOKED_AT
-    ):
-        if moment.is_watched(job := msgspec.convert(body, Job)) and job.wasted_core_hours:
-            alike[job.user, job.title].append(job)
-    changes = []
-    for jobs in sorted(alike.values(), key=lambda own: -sum(job.wasted_core_hours or 0 for job in own)):
-        worst = jobs[0]
-        if advice := advise(Evidence(worst, worst, [], node_count(worst) or None, None, None)):
-            wasted = human(sum(job.wasted_core_hours or 0 for job in jobs))
-            changes.append(
-                f"{worst.title[:80] or 'An unnamed job'}: {wasted} core-hours wasted in {len(jobs)} of its jobs. In "
-                f"{worst.label}: {advice[0].headline}. `batchscope job {worst.label}` says what to request."
-            )
-    return changes[:CHANGES]
+    return [
+        f"{worst.title[:80] or 'An unnamed job'}: {human(wasted)} core-hours wasted in {jobs} of its jobs. In "
+        f"{worst.label}: {advice.headline}. `batchscope job {worst.label}` says what to request."
+        for worst, advice, jobs, wasted in best(moment.ledger, where, moment.is_watched)
+    ]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from batchscope.alerts.moment import Moment, list_path
+from batchscope.alerts.moment import Moment, node_path
 from batchscope.query.jobs import views
 from batchscope.query.units import human
 from batchscope.schemas.alerts import Alert
@@ -47,7 +47,7 @@ def bad_node(moment: Moment) -> Iterator[Alert]:
                 f"Elsewhere {elsewhere:.0%} did.",
                 cost=f"They held {human(sum(job.core_hours or 0 for job in failed))} core-hours.",
                 fix="Drain it, and look at its logs, disks and mounts.",
-                path=list_path(cluster=cluster, node=node),
+                path=node_path(cluster=cluster, node=node),
             )
 
 
@@ -81,7 +81,7 @@ def node_down(moment: Moment) -> Iterator[Alert]:
             cost=f"{free:g} cores take no jobs.",
             fix="Once it is mended, return it with "
             + ("scontrol update State=RESUME." if is_slurm else "condor_drain -cancel."),
-            path=list_path(cluster=node["cluster"], node=node["node"]),
+            path=node_path(cluster=node["cluster"], node=node["node"]),
         )
 
 
@@ -110,5 +110,5 @@ def node_silent(moment: Moment) -> Iterator[Alert]:
                 evidence=f"The agent of {node} has sent nothing since about {views.moment(heard[node])} UTC.",
                 cost="Its jobs are not measured.",
                 fix="Check that the node is up, and run `systemctl status batchscope-host` there.",
-                path=list_path(cluster=cluster, node=node),
+                path=node_path(cluster=cluster, node=node),
             )

@@ -2,9 +2,13 @@
 
 import base64
 import heapq
+import math
+from collections import Counter
 from collections.abc import Iterator
-from functools import partial
-from typing import Literal, NamedTuple
+from functools import cmp_to_key, partial
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
 from msgspec import Struct, structs
@@ -14,16 +18,24 @@ from batchscope.query.jobs import ids, ledger, selection
 from batchscope.query.jobs.selection import Selection
 from batchscope.query.viewer import Viewer
 from batchscope.schemas.collections.ledger import LEDGER, sort_id
-from batchscope.schemas.documents import Between, Store, Where
-from batchscope.schemas.errors import WrongUsage
-from batchscope.schemas.job import UNKNOWN, Job
+from batchscope.schemas.documents import Between, Either, Store, Where
+from batchscope.schemas.errors import WrongUsage, suggestion
+from batchscope.schemas.job import FAILURES, UNKNOWN, Job
 
 MAX_LIMIT = 1000
 EXPORT_PAGE = 2000
 # No store searches inside a name, so a page of a search for text reads this many jobs at most.
 TEXT_SEARCH_JOBS = 5000
 
-_SORT_FIELDS = {"recent": "submitted_at", "waste": "wasted_core_hours"}
+# What a list can be ordered by. A leading minus puts the highest first.
+COLUMNS = (
+    *("job", "cluster", "name", "user", "status", "submitted_at", "wall_seconds", "cores"),
+    *("cpu_efficiency", "memory_efficiency", "wasted_core_hours"),
+)
+NAMED_SORTS = {"recent": "-submitted_at", "waste": "-wasted_core_hours"}
+TOTALS = ("members", "core_hours", "gpu_hours", "wasted_core_hours")
+
+Activity = Literal["running", "waiting", "ended"]
 
 
 class JobFilter(Selection, kw_only=True, frozen=True):
@@ -32,7 +44,14 @@ class JobFilter(Selection, kw_only=True, frozen=True):
     # Jobs that had not ended before `since`, and were submitted before `until`.
     since: float | None = None
     until: float | None = None
-    sort: Literal["recent", "waste"] = "recent"
+    # What they did at some time between those two.
+    was: Activity | None = None
+    hold_code: int | None = None
+    has: Literal["gpus", "failed"] | None = None
+    # Pairs of a field and a value that it must not have. A value of None asks for the jobs that lack the field.
+    other_than: tuple[tuple[str, str | None], ...] = ()
+    # One of NAMED_SORTS or of COLUMNS.
+    sort: str = "recent"
     limit: int = 50
     # The `next` of the page before.
     after: str | None = None
@@ -45,15 +64,12 @@ class JobPage(Struct):
 
 
 class _Position(NamedTuple):
-    """Ascending in the order of the list."""
-
-    lacks_value: bool
-    negated_value: int | float
+    value: int | float | str | None
     sort_id: str
 
 
 def find(store: Store, viewer: Viewer, wanted: JobFilter) -> JobPage:
-    """The latest submitted or the most wasteful first. Each run of a requeued Slurm job is listed."""
+    """Each run of a requeued Slurm job is listed."""
     if not 1 <= wanted.limit <= MAX_LIMIT:
         raise WrongUsage("limit", f"a page holds 1 to {MAX_LIMIT} jobs", "Ask for a number in that range.")
     return _page(store, viewer, wanted)
@@ -68,8 +84,19 @@ def every(store: Store, viewer: Viewer, wanted: JobFilter, most: int | None = No
         if page.next is None:
             return
         wanted, most = structs.replace(wanted, after=page.next), most and most - len(page.jobs)
-        edges = [getattr(job, _SORT_FIELDS[wanted.sort]) or 0 for job in page.jobs[:1] + page.jobs[-1:]]
-        reach = 2 * (edges[0] - edges[-1]) if edges else 0
+        if page.jobs and wanted.sort in NAMED_SORTS:
+            first, last = (getattr(job, sort_field(wanted)[1:]) or 0 for job in (page.jobs[0], page.jobs[-1]))
+            reach = 2 * (first - last)
+
+
+def totals(store: Store, viewer: Viewer, wanted: JobFilter) -> dict[str, float] | None:
+    """The TOTALS of the whole list. None for a search by text, which is made a page at a time."""
+    if (wanted.text or "").strip():
+        return None
+    sums: Counter[str] = Counter(members=0)
+    for meaning in ids.of_array(wanted.array) if wanted.array else [{}]:
+        sums.update(ledger.of(store).totals(LEDGER, {**_where(viewer, wanted), **meaning}, TOTALS))
+    return dict(sums)
 
 
 def _page(store: Store, viewer: Viewer, wanted: JobFilter, reach: float = 0) -> JobPage:
@@ -81,14 +108,15 @@ def _page(store: Store, viewer: Viewer, wanted: JobFilter, reach: float = 0) -> 
     words = [] if ids.is_id(text) else text.casefold().split()
     budget = TEXT_SEARCH_JOBS if words else wanted.limit
     where, records = _where(viewer, wanted), ledger.of(store)
-    after = _decode(wanted.after) if wanted.after else None
+    order = sort_field(wanted)
+    field = order.removeprefix("-")
+    after = _decode(wanted.after, field) if wanted.after else None
     # Each meaning of an id is a search of its own, so that each has an index.
     meanings = ids.with_members(text) if text and not words else ids.of_array(wanted.array) if wanted.array else [{}]
-    field = _SORT_FIELDS[wanted.sort]
-    searches = [_in_order(records, {**where, **id_}, field, after, budget + 1, reach) for id_ in meanings]
+    searches = [_in_order(records, {**where, **id_}, order, after, budget + 1, reach) for id_ in meanings]
     found: list[Job] = []
     read, last = 0, None
-    for job in heapq.merge(*searches, key=partial(_position, field)):
+    for job in heapq.merge(*searches, key=cmp_to_key(partial(_compare, order))):
         if last and job.id == last.id:
             continue
         if last and (read == budget or len(found) == wanted.limit):
@@ -108,43 +136,92 @@ def sampled_ids(store: Store, viewer: Viewer) -> list[str]:
 
 
 def _where(viewer: Viewer, wanted: JobFilter) -> Where:
-    given: Where = {
-        "open_until": None if wanted.since is None else Between(wanted.since),
-        "submitted_at": None if wanted.until is None else Between(end=wanted.until),
+    since, until = wanted.since, wanted.until
+    given: dict[str, Any] = {
+        "open_until": None if since is None else Between(since),
+        "submitted_at": None if until is None else Between(end=until),
     }
-    return {"listed": True, **selection.where(viewer, wanted), **{name: v for name, v in given.items() if v}}
+    if wanted.was == "running":
+        given["held_from"] = Between(0, until)
+    elif wanted.was == "waiting":
+        given["waited"] = Either({"started_at": None}, {"started_at": Between(since or 0)})
+    elif wanted.was == "ended":
+        given = {"held_until": Between(since or 0, until), "jobs": Between(1)}
+    where = {"listed": True, **selection.where(viewer, wanted), **{name: v for name, v in given.items() if v}}
+    if wanted.has:
+        where |= {"gpu_hours": Between(1e-9)} if wanted.has == "gpus" else {"status": where.get("status", [*FAILURES])}
+    if wanted.hold_code is not None:
+        # A hold without a code counts as 0.
+        where["held"] = Either({"hold_code": wanted.hold_code}, {"hold_code": wanted.hold_code or None})
+    for field, pairs in groupby(sorted(wanted.other_than, key=itemgetter(0)), itemgetter(0)):
+        where[f"other {field}"] = _other_than(field, [value for _, value in pairs])
+    return where
+
+
+def _other_than(field: str, values: list[str | None]) -> Either:
+    """The stores cannot negate, so this takes the ranges between the values."""
+    edges = [] if None in values else [None, *sorted(filter(None, values)), None]
+    rest = Either({field: None}, {field: None})
+    for low, high in pairwise(edges):
+        rest = Either({field: ids.text_range(f"{low}\0" if low else "", high)}, {"rest": rest})
+    return rest
+
+
+def sort_field(wanted: JobFilter) -> str:
+    order = NAMED_SORTS.get(wanted.sort, wanted.sort)
+    if order.removeprefix("-") not in COLUMNS:
+        raise WrongUsage("sort", f"{order[:100]!r} is not a column", suggestion(order, [*NAMED_SORTS, *COLUMNS]))
+    return order.replace("job", "sort_id")
 
 
 def _in_order(
-    records: Store, where: Where, field: str, after: _Position | None, limit: int, reach: float
+    records: Store, where: Where, order: str, after: _Position | None, limit: int, reach: float
 ) -> Iterator[Job]:
-    """The highest value first, and those without one last."""
-    whole = f"-{field}", "sort_id"
+    """Those without a value come last."""
+    field = order.removeprefix("-")
+    whole = (order,) if field == "sort_id" else (order, "sort_id")
     searches: list[tuple[Where, tuple[str, ...]]] = [({}, whole)]
     if after:
         # Thousands of jobs can be submitted in one second, so the page's edge is found among equals by id.
-        value = None if after.lacks_value else -after.negated_value
-        searches = [({field: value, "sort_id": ids.text_range(after.sort_id + "\0")}, ("sort_id",))]
+        value: Any = after.value
+        equal: Where = {field: value, "sort_id": ids.text_range(after.sort_id + "\0")}
+        searches = [] if field == "sort_id" else [(equal, ("sort_id",))]
         if value is not None:
-            searches += [({field: Between(value - reach, value)}, whole)] if reach else []
-            searches += [({field: Between(end=value - reach)}, whole), ({field: None}, ("sort_id",))]
+            if order == field:
+                beyond = [Between(_successor(field, value))]
+            else:
+                beyond = [Between(value - reach, value), Between(end=value - reach)] if reach else [Between(end=value)]
+            searches += [*(({field: each}, whole) for each in beyond), ({field: None}, ("sort_id",))]
     for narrowed, sort in searches:
-        # A filter on the field leaves out those that lack it.
-        if field in where and narrowed.get(field, where[field]) is None:
-            continue
-        yield from records.first(LEDGER, {**where, **narrowed}, sort, limit, Job)
+        # The list's own filter on the field stays in force.
+        own = {"filter": Either(*[{field: where[field]}] * 2)} if field in where and narrowed else {}
+        yield from records.first(LEDGER, {**where, **narrowed, **own}, sort, limit, Job)
+
+
+def _successor(field: str, value: Any) -> Any:
+    kind = LEDGER.searchable_type(field)
+    return f"{value}\0" if kind == "keyword" else value + 1 if kind == "date" else math.nextafter(value, math.inf)
 
 
 def _position(field: str, job: Job) -> _Position:
-    value = getattr(job, field)
-    return _Position(value is None, -(value or 0), sort_id(job))
+    return _Position(sort_id(job) if field == "sort_id" else getattr(job, field), sort_id(job))
 
 
-def _decode(after: str) -> _Position:
+def _compare(order: str, one: Job, other: Job) -> int:
+    first, second = (cast("Any", _position(order.removeprefix("-"), job)) for job in (one, other))
+    if first.value == second.value:
+        return int(first.sort_id > second.sort_id) - int(first.sort_id < second.sort_id)
+    if None in (first.value, second.value):
+        return 1 if first.value is None else -1
+    return 1 if (first.value > second.value) != order.startswith("-") else -1
+
+
+def _decode(after: str, field: str) -> _Position:
     try:
         position = msgspec.json.decode(base64.urlsafe_b64decode(after), type=_Position)
-        if abs(position.negated_value) >= 2**53:
-            raise ValueError("out of range")
+        value, is_text = position.value, LEDGER.searchable_type(field) == "keyword"
+        if not (value is None or (is_text if isinstance(value, str) else not is_text and abs(value) < 2**53)):
+            raise ValueError("not a value of the field")
     except (ValueError, msgspec.DecodeError):
         raise WrongUsage("after", "it is not a position in a list of jobs", "Start from the first page.") from None
     return position

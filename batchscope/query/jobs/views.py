@@ -1,8 +1,9 @@
 """What the terminal and the page both say of a report."""
 
 import math
-import time
 from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from batchscope.processors.jobs.figures import LOW_USE
@@ -10,10 +11,11 @@ from batchscope.query import units
 from batchscope.query.jobs.advice import SHORTEST_SECONDS, cores, memory
 from batchscope.query.jobs.report import Report, Track
 from batchscope.query.jobs.samples import Task
-from batchscope.schemas.job import FAILURES, SCHEDULERS, Job
+from batchscope.schemas.job import FAILURES, REQUEUED, SCHEDULERS, Job
 from batchscope.schemas.statistics import MINUTE
 
 SHOWN_TASKS = 16
+_FRUITLESS = (*FAILURES, *REQUEUED, "held", "removed", "cancelled", "interrupted")
 
 
 class Use(NamedTuple):
@@ -50,11 +52,11 @@ def length(seconds: float) -> str:
     return " ".join(f"{amount} {unit}" for amount, unit in parts[first : first + 2] if amount) or "0 s"
 
 
-def moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds))
+def moment(seconds: float, zone: tzinfo = UTC, *, named: bool = False) -> str:
+    return datetime.fromtimestamp(seconds, zone).strftime("%Y-%m-%d %H:%M %Z" if named else "%Y-%m-%d %H:%M")
 
 
-def facts(report: Report) -> dict[str, str]:
+def facts(report: Report, zone: tzinfo = UTC) -> dict[str, str]:
     """The scheduler's record, without what it lacks."""
     job, run = report.job, report.run
     moments = {"Submitted": run.submitted_at, "Started": run.started_at, "Ended": run.ended_at}
@@ -80,8 +82,8 @@ def facts(report: Report) -> dict[str, str]:
         "Given": given if given != requested and run.wall_seconds is not None else None,
         "Whole job": _whole(report.parts),
         "Ran on": run.nodes or host or ", ".join(sorted({task.instance for task in report.tasks})),
-        **{name: f"{moment(at)} UTC" for name, at in moments.items() if at},
-        "Waited": _waited(run),
+        **{name: moment(at, zone, named=True) for name, at in moments.items() if at},
+        "Waited": _waited(run, zone),
         "Ran for": ran_for(run),
         "GPU model": run.gpu_model,
         "Energy": _energy(run),
@@ -118,11 +120,11 @@ def _whole(parts: list[Job]) -> str | None:
     return f"{', '.join(part.label for part in parts)} together have {held}{hours}"
 
 
-def _waited(run: Job) -> str | None:
+def _waited(run: Job, zone: tzinfo) -> str | None:
     whole, eligible = run.queue_wait_seconds, run.eligible_wait_seconds
     if whole is None:
         if run.status == "pending" and run.eligible_at and run.seen_at and run.eligible_at < run.seen_at:
-            return f"since it became eligible at {moment(run.eligible_at)} UTC"
+            return f"since it became eligible at {moment(run.eligible_at, zone, named=True)}"
         return None
     return length(whole) + ("" if eligible in (None, whole) else f", of which {length(eligible or 0)} while eligible")
 
@@ -195,14 +197,25 @@ def uses(run: Job) -> list[Use]:
         found.append(Use("GPU", share, words, "warn" if share < LOW_USE else "good"))
     if run.peak_gpu_memory_bytes is not None:
         found.append(Use("GPU memory", None, f"{units.human(run.peak_gpu_memory_bytes, 'bytes')} at its peak"))
-    for name, wasted, held, unit in (
-        ("Wasted", run.wasted_core_hours, run.core_hours, "core-hours"),
-        ("GPU wasted", run.wasted_gpu_hours, run.gpu_hours, "GPU-hours"),
-    ):
-        if held and wasted is not None:
-            words = f"{units.human(wasted)} of {units.human(held)} {unit}"
-            found.append(Use(name, wasted / held, words, "warn" if wasted / held > LOW_USE else "good"))
-    return found
+    found += _waste([run])
+    # A job that failed made good use of nothing.
+    return [use._replace(tone="") if use.tone == "good" and run.status in _FRUITLESS else use for use in found]
+
+
+def whole_job(report: Report) -> list[Use]:
+    """The waste of all its runs together, if it has had several."""
+    counted = report.runs if report.job.scheduler == "slurm" else [report.job]
+    return [use._replace(tone="warn" if use.tone == "warn" else "") for use in _waste(counted)] if report.runs else []
+
+
+def _waste(runs: list[Job]) -> Iterator[Use]:
+    for name, unit in (("Wasted", "core"), ("GPU wasted", "gpu")):
+        pairs = [(getattr(run, f"wasted_{unit}_hours"), getattr(run, f"{unit}_hours") or 0) for run in runs]
+        known, held = [wasted for wasted, _ in pairs if wasted is not None], sum(hours for _, hours in pairs)
+        if held and known:
+            least = "at least " if any(wasted is None and hours for wasted, hours in pairs) else ""
+            words = f"{least}{units.human(sum(known))} of {units.human(held)} {unit.replace('gpu', 'GPU')}-hours"
+            yield Use(name, sum(known) / held, words, "warn" if sum(known) / held > LOW_USE else "good")
 
 
 def all_clear(report: Report) -> str | None:

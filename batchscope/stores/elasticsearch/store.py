@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.catalogue import FAMILIES
 from batchscope.schemas.collections.tiers import TIERS
 from batchscope.schemas.dead_letters import DeadLetter, refusal
 from batchscope.schemas.documents import (
@@ -22,6 +23,7 @@ from batchscope.schemas.documents import (
     Sums,
     Where,
     encode,
+    level_name,
 )
 from batchscope.schemas.errors import BadInput, BatchscopeError
 from batchscope.schemas.statistics import StatBatch
@@ -115,6 +117,11 @@ class ElasticsearchStore:
         request = {"query": search.matching(collection, where), "sort": [_order(collection, key) for key in sort]}
         return search.sources(self._client, self._searchable(self._index(collection)), request, limit, shape)
 
+    def totals(self, collection: Collection, where: Where, fields: Sequence[str]) -> dict[str, float]:
+        index, values = self._searchable(self._index(collection)), {name: {"stats": {"field": name}} for name in fields}
+        found = search.aggregate(self._client, index, search.matching(collection, where), values)
+        return {name: stats["sum"] for name, stats in found.items() if stats["count"]}
+
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         # By job, since the server does not sort by id. A page holds all the documents of its last job.
         rest: Where = {"job": Between(cast(Any, after + "\0"))}
@@ -189,6 +196,9 @@ class ElasticsearchStore:
         jobs: Sequence[JobSpan] | None = None,
     ) -> list[str]:
         return self._rows().dimension_values(family, dimension, where, starting, jobs)
+
+    def clusters(self, family: str) -> list[str]:
+        return self.dimension_values(family, "cluster", {"level": [level_name(FAMILIES[family].coarsest)]})
 
     def close(self) -> None:
         # So that a query typed right after `run` sees it all. The server would refresh within a second anyway.

@@ -28,6 +28,9 @@ class SharedTable:
     def value(self, field: str) -> str:
         return f"json_extract(searchable, {_path(self._collection, field)})"
 
+    def scanning(self, where: Where, sort: Sequence[str] = ()) -> None:
+        """It has no index."""
+
     def matching(self, where: Where, sort: Sequence[str] = ()) -> tuple[str, list[object]]:
         """The FROM and WHERE of a statement."""
         conditions = ["collection = ?"]
@@ -52,7 +55,8 @@ class OwnTable:
         self.name = "store_" + collection.name.replace("-", "_")
         indexed = [key.removeprefix("-") for index in collection.indexes for key in index]
         summed = _summed(collection.spread) if collection.spread else ()
-        self._fields = (*dict.fromkeys([*indexed, *collection.columns, *summed]), *collection.lists)
+        scanned = [name for name in collection.scanned if name not in collection.lists]
+        self._fields = (*dict.fromkeys([*indexed, *collection.columns, *summed, *scanned]), *collection.lists)
         self.columns = tuple(f'"{field}"' for field in self._fields)
         columns = f"id TEXT NOT NULL UNIQUE, version INTEGER, written_at INTEGER, {', '.join(self.columns)}, body TEXT"
         schema = [f"CREATE TABLE IF NOT EXISTS {self.name} ({columns})"]
@@ -60,6 +64,9 @@ class OwnTable:
             keys = ", ".join(f'"{key[1:]}" DESC' if key.startswith("-") else f'"{key}"' for key in index)
             rows = f' WHERE "{index[0]}" IS NOT NULL' if index[0] in collection.sparse else ""
             schema.append(f"CREATE INDEX IF NOT EXISTS {self._index_name(index)} ON {self.name} ({keys}){rows}")
+        if collection.scanned:
+            keys = ", ".join(f'"{name}"' for name in collection.scanned)
+            schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_for_scans ON {self.name} ({keys})")
         if collection.spread:
             schema.append(f"CREATE INDEX IF NOT EXISTS {self.name}_by_length ON {self.name} ({_length(collection)})")
             # It holds all that a sum reads, so that none touches a body.
@@ -83,6 +90,14 @@ class OwnTable:
         source = f"{self.name} INDEXED BY {self._index_name(best)}" if any(max(scores)) else self.name
         conditions, given = self.conditions(where)
         return f"FROM {source} WHERE {conditions}", given
+
+    def scanning(self, where: Where, sort: Sequence[str] = ()) -> tuple[str, list[object]] | None:
+        """As `matching`, from the index for scans. None where another gives the order, or few documents."""
+        is_sparse, _, is_ordered, _ = max(self._fit(index, where, sort) for index in self._collection.indexes)
+        if is_sparse or is_ordered or not self._collection.scanned:
+            return None
+        conditions, given = self.conditions(where)
+        return f"FROM {self.name} INDEXED BY {self.name}_for_scans WHERE {conditions}", given
 
     def conditions(self, where: Where) -> tuple[str, list[object]]:
         tests = [self._condition(name, where) for name in where]

@@ -96,6 +96,11 @@ def dimension_values(
     return sorted(value for value in values if value.startswith(starting))
 
 
+def clusters(tables: Tables, family: str) -> list[str]:
+    statement = f"SELECT DISTINCT {_value_of('cluster')} FROM store_series WHERE family = ? AND level = ? ORDER BY 1"
+    return [name for (name,) in tables.select(statement, (family, level_name(catalogue.FAMILIES[family].coarsest)))]
+
+
 def _with_rows(tables: Tables, stretches: list[Stretch]) -> Iterator[int]:
     statement = f"SELECT key FROM json_each(?) WHERE EXISTS (SELECT 1 FROM store_minutes WHERE {_MINUTE_IN_STRETCH})"
     found = {index for (index,) in tables.select(statement, [as_json(stretches)])}

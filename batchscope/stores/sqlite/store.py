@@ -73,14 +73,27 @@ class SqliteStore:
         sort: Sequence[str] = (),
         limit: int | None = None,
     ) -> Iterator[Document]:
-        rest, given = _ordered(collection, where, sort)
+        source, given = table_of(collection).matching(where, sort)
+        rest = f"{source} {_order(collection, sort)}"
         return self._documents(f"{rest} LIMIT ?", [*given, -1 if limit is None else limit], fields)
 
     def first(
         self, collection: Collection, where: Where, sort: Sequence[str], limit: int, shape: type[Shape]
     ) -> Iterable[Shape]:
-        (rest, given), decode = _ordered(collection, where, sort), msgspec.json.Decoder(shape).decode
-        return (decode(_json(body)) for (body,) in self._tables.select(f"SELECT body {rest} LIMIT ?", [*given, limit]))
+        table, decode = table_of(collection), msgspec.json.Decoder(shape).decode
+        if scan := table.scanning(where, sort):
+            order = _order(collection, sort)
+            rest, given = f"FROM {table.name} WHERE rowid IN (SELECT rowid {scan[0]} {order} LIMIT ?) {order}", scan[1]
+        else:
+            source, given = table.matching(where, sort)
+            rest = f"{source} {_order(collection, sort)} LIMIT ?"
+        return (decode(_json(body)) for (body,) in self._tables.select(f"SELECT body {rest}", [*given, limit]))
+
+    def totals(self, collection: Collection, where: Where, fields: Sequence[str]) -> dict[str, float]:
+        table = table_of(collection)
+        source, given = table.scanning(where) or table.matching(where)
+        found = self._tables.select(f"SELECT {', '.join(f'sum({table.value(n)})' for n in fields)} {source}", given)
+        return {name: total for row in found for name, total in zip(fields, row, strict=True) if total is not None}
 
     def page(self, collection: Collection, after: str, fields: Sequence[str]) -> tuple[list[Document], str]:
         source, given = table_of(collection).matching({})
@@ -137,6 +150,9 @@ class SqliteStore:
     ) -> list[str]:
         return minutes.dimension_values(self._tables, family, dimension, where, starting, jobs)
 
+    def clusters(self, family: str) -> list[str]:
+        return minutes.clusters(self._tables, family)
+
     def close(self) -> None:
         """Leaves the connection open: the folds share it."""
 
@@ -155,10 +171,9 @@ def _json(body: str | bytes) -> str | bytes:
     return body if isinstance(body, str) else bytes(zstd.decompress(body))
 
 
-def _ordered(collection: Collection, where: Where, sort: Sequence[str]) -> tuple[str, list[object]]:
+def _order(collection: Collection, sort: Sequence[str]) -> str:
     table = table_of(collection)
-    source, given = table.matching(where, sort)
     order = [f"{table.value(key.removeprefix('-'))} {'DESC' if key[0] == '-' else 'ASC'} NULLS LAST" for key in sort]
     # An index gives its own order among equals.
     order += [] if collection.indexes else ["id"]
-    return f"{source} ORDER BY {', '.join(order)}" if order else source, given
+    return f"ORDER BY {', '.join(order)}" if order else ""

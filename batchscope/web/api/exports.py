@@ -54,6 +54,11 @@ def streamed(
     return _Export(made(), MEDIA_TYPES[form])
 
 
+def as_file(response: StreamingResponse, name: str) -> StreamingResponse:
+    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response
+
+
 def as_lines(rows: Iterable[object]) -> Iterator[bytes]:
     encoder, remaining = msgspec.json.Encoder(), iter(rows)
     while block := list(islice(remaining, BLOCK_ROWS)):

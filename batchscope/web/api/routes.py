@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from batchscope.schemas.errors import WrongUsage
+from batchscope.schemas.errors import WrongUsage, suggestion
 from batchscope.web.api import gpu, jobs, statistics, usage
 from batchscope.web.context import CurrentViewer
 from batchscope.web.pages.render import page
@@ -25,7 +25,7 @@ def _admit(request: Request, viewer: CurrentViewer) -> None:
     route = request.scope["route"]
     known = [parameter.alias for parameter in route.dependant.query_params]
     if route.include_in_schema and (unknown := [name for name in request.query_params if name not in known]):
-        raise WrongUsage(unknown[0], "there is no such parameter", f"This takes {', '.join(known) or 'none'}.")
+        raise WrongUsage(unknown[0], "there is no such parameter", suggestion(unknown[0], known))
 
 
 # Only gives the explorer its Authorize button.

@@ -2,16 +2,15 @@
 
 import time
 
-from fastapi import APIRouter, Request
+from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from batchscope.query import alerts
-from batchscope.query.jobs import views
 from batchscope.web.context import CurrentViewer
 from batchscope.web.pages.optional_store import StoreIfAny
-from batchscope.web.pages.render import page
+from batchscope.web.pages.render import page, pages
 
-router = APIRouter(include_in_schema=False)
+router = pages()
 
 MOST_ALERTS, PAST_SECONDS = 200, 7 * 86400
 
@@ -22,7 +21,6 @@ def alerts_page(request: Request, viewer: CurrentViewer, store: StoreIfAny) -> H
     return page(
         request,
         "alerts.html",
-        views=views,
         service=alerts.service(store, now) if store else alerts.ServiceState(False, None, []),
         raised=list(alerts.raised(store, viewer, MOST_ALERTS)) if store else [],
         ended=list(alerts.ended(store, viewer, now - PAST_SECONDS, MOST_ALERTS)) if store else [],

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from batchscope.schemas.gpu_analysis import SPEED_OF_LIGHT, Analysis, Roofline
-from batchscope.web.pages.charts import GRID_COLOUR, PALETTE, REFERENCE_COLOUR, Chart, label, layout
+from batchscope.web.pages.charts import GRID_COLOUR, PALETTE, REFERENCE_COLOUR, Chart, Trace, label, layout
 
 ROOFLINE_KERNELS = 50
 _LEVEL_COLOURS = dict(zip(("hbm", "l2", "l1", "lds"), PALETTE, strict=False))
 _BASELINE_COLOUR = "#b6bcc6"
-
-Trace = dict[str, Any]
 
 
 def speed_of_light(analysis: Analysis, baseline: Analysis | None) -> Chart | None:

@@ -1,69 +1,78 @@
-"""The search for jobs, and a job's report."""
+"""The list of jobs, which every number on the other pages leads to."""
 
-from collections.abc import Sequence
-from itertools import cycle
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse
+from fastapi import Query, Request, Response
 
-from batchscope.query import times, units
-from batchscope.query.jobs import ledger
+from batchscope.query import times
+from batchscope.query.jobs import ledger, rows
 from batchscope.query.jobs import listing as jobs
-from batchscope.query.jobs import report as job_report
-from batchscope.query.jobs import views as job_views
-from batchscope.query.jobs.report import Report, SeveralJobs, Track, UnknownJob
-from batchscope.query.jobs.sizing import views as sizing_views
-from batchscope.schemas.job import SCHEDULERS
-from batchscope.schemas.statistics import MINUTE
-from batchscope.web.context import CurrentSettings, CurrentStore, CurrentViewer
-from batchscope.web.pages import charts
-from batchscope.web.pages.render import page
+from batchscope.schemas.documents import Store
+from batchscope.schemas.errors import WrongUsage, suggestion
+from batchscope.schemas.job import SCHEDULERS, STATUSES
+from batchscope.web.api import exports
+from batchscope.web.context import CurrentSettings, CurrentViewer
+from batchscope.web.pages.optional_store import StoreIfAny
+from batchscope.web.pages.render import ZONE, page, pages, zone_of
 
-router = APIRouter(include_in_schema=False)
+router = pages()
 
-MOST_POINTS = 720
-LANE_PIXELS = 130
-_STATUSES = (
-    *("running", "idle", "pending", "held", "suspended", "completed", "failed", "out_of_memory", "timeout"),
-    *("cancelled", "removed", "requeued", "preempted", "node_fail", "unknown"),
-)
 _SPANS = {"": "Any time", "1h": "Last hour", "1d": "Last day", "7d": "Last week", "30d": "Last 30 days"}
-_GPU_COLOURS = ("#7b5ea7", "#e69f00", "#009e73", "#56b4e9", "#d55e00", "#0072b2", "#cc79a7", "#8c6d31")
-# Each lane of the timeline, with its tracks and their colours.
-_LANES = {
-    "CPU": {"cpu": "#0072b2"},
-    "Memory": {"memory": "#009e73"},
-    "I/O": {"read": "#56b4e9", "write": "#e69f00"},
-    "GPU": {"gpu": "#7b5ea7", "gpu_kernels": "#cc79a7"},
-    "Each GPU": {"gpu_device": ""},
-    "CPU of the whole nodes": {"node_cpu": "#8c6d31"},
-    "Power of the whole nodes": {"node_power": "#8c6d31"},
+# The filters in words. Those that the form has no field for are kept in it, hidden.
+_TITLES = {
+    **{name: name.capitalize() for name in ("user", "cluster", "status", "scheduler", "account", "group", "partition")},
+    "text": "Search",
+    "qos": "QOS",
+    "node": "Node",
+    "reason": "Reason",
+    "array": "Array",
+    "dag": "DAG",
+    "hold_code": "Hold code",
+    "was": "Was",
+    "since": "From",
+    "until": "Until",
+    "has": "Has",
+    "lacks": "Without",
+    **{f"not_{name}": f"{name.capitalize()} is not" for name in ("user", "account", "group")},
 }
+Names = Annotated[list[str] | None, Query(max_length=20)]
 
 
 @router.get("/jobs")
 def search(
     request: Request,
     viewer: CurrentViewer,
-    store: CurrentStore,
+    store: StoreIfAny,
+    settings: CurrentSettings,
     text: str = "",
     user: str = "",
     status: str = "",
     cluster: str = "",
     scheduler: str = "",
     account: str = "",
+    group: str = "",
     partition: str = "",
     qos: str = "",
     node: str = "",
     reason: str = "",
+    hold_code: Annotated[int | None, Query(ge=0, le=2**31)] = None,
     array: str = "",
     dag: str = "",
     since: str = "",
     until: str = "",
-    sort: Literal["recent", "waste"] = "recent",
+    was: jobs.Activity | None = None,
+    not_user: Names = None,
+    not_account: Names = None,
+    not_group: Names = None,
+    has: Literal["gpus", "failed"] | None = None,
+    lacks: Literal["user", "account", "group", "partition"] | None = None,
+    sort: str = "recent",
     after: str = "",
-) -> HTMLResponse:
+    format: Literal["csv"] | None = None,
+) -> Response:
+    zone, excluded = zone_of(request), {"user": not_user, "account": not_account, "group": not_group}
+    other_than: list[tuple[str, str | None]] = [(name, each) for name, own in excluded.items() for each in own or ()]
     wanted = jobs.JobFilter(
         text=text,
         user=user.strip(),
@@ -71,110 +80,55 @@ def search(
         cluster=cluster.strip(),
         scheduler=scheduler,
         account=account.strip(),
+        group=group.strip(),
         partition=partition.strip(),
         qos=qos.strip(),
         node=node.strip(),
         reason=reason,
+        hold_code=hold_code,
         array=array.strip(),
         dag=dag.strip(),
-        since=times.parse_time("since", since) if since else None,
-        until=times.parse_time("until", until) if until else None,
+        since=times.parse_time("since", since, zone=zone) if since else None,
+        until=times.parse_time("until", until, zone=zone) if until else None,
+        was=was,
+        has=has,
+        other_than=(*other_than, *([(lacks, None)] if lacks else ())),
         sort=sort,
         after=after,
     )
-    found = jobs.find(store, viewer, wanted)
-    has_records = bool(found.jobs or jobs.find(store, viewer, jobs.JobFilter(limit=1)).jobs)
+    jobs.sort_field(wanted)  # A wrong column is refused also where there is no store yet.
+    if format:
+
+        def blocks(own: Store) -> Iterator[bytes]:
+            return exports.as_csv(rows.CSV_COLUMNS, map(rows.cells, jobs.every(own, viewer, wanted)))
+
+        return exports.as_file(exports.streamed(settings, viewer, "csv", blocks), "jobs.csv")
+    found = jobs.find(store, viewer, wanted) if store else jobs.JobPage([])
+    if status and not found.jobs and status.lower() not in STATUSES:
+        raise WrongUsage("status", f"no job is {status[:100]!r}", suggestion(status, STATUSES))
+    has_records = bool(found.jobs or (store and jobs.find(store, viewer, jobs.JobFilter(limit=1)).jobs))
+    given = request.query_params
     return page(
         request,
         "jobs.html",
-        views=job_views,
         viewer=viewer,
         wanted=wanted,
+        order=jobs.NAMED_SORTS.get(sort, sort),
+        filters=[
+            (name, title, own) for name, title in _TITLES.items() if (own := list(filter(None, given.getlist(name))))
+        ],
+        kept=[(name, value) for name, value in given.multi_items() if value and name not in ("after", ZONE)],
         since=since,
-        until=until,
         found=found,
+        totals=jobs.totals(store, viewer, wanted) if store and has_records else None,
         has_records=has_records,
-        sampled=[] if has_records else jobs.sampled_ids(store, viewer)[-50:],
-        gaps=ledger.gaps(store, wanted.cluster),
+        sampled=jobs.sampled_ids(store, viewer)[-50:] if store and not has_records else [],
+        gaps=ledger.gaps(store, wanted.cluster) if store else [],
         searched=jobs.TEXT_SEARCH_JOBS,
         statuses=[
             ("", "Any"),
-            *((name, name.replace("_", " ")) for name in dict.fromkeys((*_STATUSES, status)) if name),
+            *((name, name.replace("_", " ")) for name in dict.fromkeys((*STATUSES, status)) if name),
         ],
         schedulers=[("", "Any"), *SCHEDULERS.items()],
-        spans=(_SPANS | {since: _SPANS.get(since, f"Since {since}")}).items(),
+        spans=(_SPANS | {since: _SPANS.get(since, "As below")}).items(),
     )
-
-
-@router.get("/jobs/report")
-def report(
-    request: Request,
-    viewer: CurrentViewer,
-    store: CurrentStore,
-    settings: CurrentSettings,
-    job: str,
-    cluster: str = "",
-    run: int | None = None,
-    submitted: str = "",
-) -> HTMLResponse:
-    at = times.parse_time("submitted", submitted) if submitted else None
-    try:
-        made = job_report.report(store, viewer, job, cluster, run, at, settings.co2_grams_per_kwh)
-    except SeveralJobs as several:
-        return page(request, "job_matches.html", views=job_views, typed=job, matches=several.matches)
-    except UnknownJob as unknown:
-        return page(request, "error.html", 404, message=str(unknown))
-    return page(
-        request, "job_report.html", views=job_views, sizing_views=sizing_views, report=made, timeline=_timeline(made)
-    )
-
-
-def _timeline(made: Report) -> charts.Chart | None:
-    """One figure with a lane for each quantity, so that they zoom together and one pointer reads them all."""
-    if made.start is None or made.end is None:
-        return None
-    period = job_views.period_for(made.start, made.end, MOST_POINTS)
-    lanes = {title: own for title, names in _LANES.items() if (own := [t for t in made.tracks if t.name in names])}
-    traces: list[dict[str, Any]] = []
-    layout = charts.layout(height=len(lanes) * LANE_PIXELS + 44, showlegend=False, annotations=[])
-    for index, (title, tracks) in enumerate(lanes.items()):
-        lane = _lane(title, tracks, (made.start, made.end), period)
-        suffix = str(index + 1) if index else ""
-        top = 1 - (index + 0.2) / len(lanes)
-        traces += [{**trace, "yaxis": f"y{suffix}"} for trace in lane["data"]]
-        place = {"domain": [max(1 - (index + 1) / len(lanes), 0), top], "fixedrange": True, "nticks": 4}
-        layout[f"yaxis{suffix}"] = lane["layout"]["yaxis"] | place
-        layout["xaxis"] = lane["layout"]["xaxis"] | {"anchor": f"y{suffix}", "showgrid": True, "gridcolor": "#f0f1f4"}
-        corner = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
-        layout["annotations"].append({"text": _lane_title(title, tracks), "showarrow": False, **corner})
-    layout["xaxis"]["hoverformat"] = "%Y-%m-%d %H:%M"
-    layout |= {"hovermode": "x unified", "hoversubplots": "axis", "hoverlabel": {"bgcolor": "#fff"}}
-    note = "Times are UTC. Drag to zoom, and double-click to go back."
-    if period > MINUTE:
-        note += f" Each step is the mean of {job_views.length(period)}, and for memory the highest minute."
-    if any(track.whole_nodes for track in made.tracks):
-        note += " Figures of the whole nodes include whatever else ran there, and are not this job's own."
-    return charts.Chart("Timeline", {"data": traces, "layout": layout}, note)
-
-
-def _lane(title: str, tracks: Sequence[Track], span: tuple[int, int], period: int) -> dict[str, Any]:
-    lines = {track.title: job_views.binned(track, *span, period) for track in tracks}
-    colours = _colours(title, tracks)
-    references = {"requested": tracks[0].requested} if tracks[0].requested else None
-    figure = charts.over_time(title, lines, tracks[0].unit, span, period, references=references, colours=colours).figure
-    for trace in figure["data"][len(tracks) :]:
-        trace["hoverinfo"] = "skip"
-    return figure
-
-
-def _lane_title(title: str, tracks: Sequence[Track]) -> str:
-    keys = [f'<span style="color:{colour}">━</span> {name}' for name, colour in _colours(title, tracks).items()]
-    keys = keys if len(_LANES[title]) > 1 or 1 < len(tracks) <= len(_GPU_COLOURS) else []
-    if requested := tracks[0].requested:
-        amount = units.human(requested, tracks[0].unit)
-        keys.append(f'<span style="color:{charts.REFERENCE_COLOUR}">- - {amount} requested</span>')
-    return "   ".join([f"<b>{title}</b>", *keys])
-
-
-def _colours(title: str, tracks: Sequence[Track]) -> dict[str, str]:
-    return {t.title: _LANES[title][t.name] or colour for t, colour in zip(tracks, cycle(_GPU_COLOURS), strict=False)}

@@ -1,32 +1,69 @@
 """Templates, and the filters that they share. Everything that is put into one is escaped."""
 
 import time
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
-from batchscope.query import units
+from batchscope.query import periods, units
+from batchscope.query.jobs import views
+from batchscope.schemas.errors import WrongUsage, suggestion
+from batchscope.web.context import CurrentViewer
 
 NOTHING = "\N{EN DASH}"
+# The parameter of every page that names a time zone.
+ZONE = "tz"
 
 
-def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """`link` keeps the prefix that a proxy serves the pages under, and `here` changes this view's own URL."""
+def pages() -> APIRouter:
+    """For routes that answer with a page."""
+    return APIRouter(include_in_schema=False, dependencies=[Depends(_known_parameters)])
+
+
+def _known_parameters(request: Request, viewer: CurrentViewer) -> None:
+    """A misspelt filter that was ignored would give a wrong view that looks right."""
+    request.state.user = viewer.user
+    known = [*(parameter.alias for parameter in request.scope["route"].dependant.query_params), ZONE]
+    if unknown := [name for name in request.query_params if name not in known]:
+        raise WrongUsage(unknown[0], "there is no such parameter", suggestion(unknown[0], known))
+
+
+def zone_of(request: Request) -> tzinfo:
+    return periods.zone_of(request.query_params.get(ZONE) or request.app.state.settings.timezone or "UTC")
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    """`link` keeps the zone, and the prefix that a proxy serves the pages under. `here` changes this view's own URL."""
+    # The zone itself may be what is wrong.
+    zone = UTC if template == "error.html" else zone_of(request)
 
     def link(path: str, **parameters: object) -> str:
-        given = {name: value for name, value in parameters.items() if value not in (None, "")}
-        root: str = request.scope.get("root_path", "")
-        return root + path + (f"?{urlencode(given, doseq=True)}" if given else "")
+        kept = (
+            {}
+            if template == "error.html" or path.startswith(("/static", "/api"))
+            else {ZONE: request.query_params.get(ZONE)}
+        )
+        return url(request, path, **(kept | parameters))
 
     def here(**changes: object) -> str:
         kept = {name: request.query_params.getlist(name) for name in request.query_params}
-        return link("", **{**kept, **changes}).removeprefix(link("")) or "?"
+        return url(request, "", **{**kept, **changes}).removeprefix(url(request, "")) or "?"
 
-    return HTMLResponse(_TEMPLATES.get_template(template).render(link=link, here=here, **values), status)
+    shared = {"link": link, "here": here, "zone": zone, "asked_zone": request.query_params.get(ZONE), "views": views}
+    shared["signed_in"] = getattr(request.state, "user", None)
+    return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)
+
+
+def url(request: Request, path: str, **parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value not in (None, "", [])}
+    root: str = request.scope.get("root_path", "")
+    return root + path + (f"?{urlencode(given, doseq=True)}" if given else "")
 
 
 def _human(value: float | None, unit: str = "") -> str:
@@ -37,8 +74,9 @@ def _percent(share: float | None) -> str:
     return NOTHING if share is None else f"{share:.0%}"
 
 
-def _when(seconds: float | None) -> str:
-    return NOTHING if seconds is None else time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+@pass_context
+def _when(context: Context, seconds: float | None) -> str:
+    return NOTHING if seconds is None else views.moment(seconds, context["zone"], named=True)
 
 
 def _age(seconds: float) -> str:
@@ -57,3 +95,4 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"human": _human, "percent": _percent, "when": _when, "age": _age}
+_TEMPLATES.globals["now"] = time.time

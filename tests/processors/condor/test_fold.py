@@ -11,8 +11,9 @@ from batchscope.processors.condor import figures
 from batchscope.processors.condor.fold import PollFold
 from batchscope.producers.condor import files
 from batchscope.runtime.settings import Settings
-from batchscope.schemas import batching, codec, statistics
+from batchscope.schemas import batching, codec, statistics, topics
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.errors import BadInput
 from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.statistics import StatBatch
 from tests.support.condor import DOWN, new_fold, only, points_in, poll_of, rows_in
@@ -130,10 +131,11 @@ def test_a_lost_chunk_is_reported_and_withholds_totals(fold):
     assert points_in(fold.apply(poll).results)[TOTAL] == 3
 
 
-def test_a_bad_event_is_refused_and_the_rest_flows(fold):
-    chunk, manifest = poll_of(60, {"a": ["ann"]})
-    results = fold.apply([structs.replace(chunk, chunk=None), structs.replace(chunk, polled_at=-1), chunk, manifest])
-    assert len(only(DeadLetter, results.results)) == 2 and points_in(results.results)[TOTAL] == 1
+def test_a_bad_event_is_refused_before_it_reaches_the_fold():
+    chunk, _ = poll_of(60, {"a": ["ann"]})
+    for bad in (structs.replace(chunk, chunk=None), structs.replace(chunk, polled_at=-1)):
+        with pytest.raises(BadInput, match=r"either a chunk or a manifest|not in Unix seconds"):
+            codec.decode(topics.ADS, codec.encode(bad), "a message")
 
 
 def contents(database):

@@ -1,11 +1,15 @@
+import time
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
+from batchscope.consumers.store import StoreSink
 from batchscope.query.gpu import workloads
 from batchscope.query.jobs.report import SeveralJobs, UnknownJob, report
 from batchscope.query.viewer import ADMIN, Viewer
 from batchscope.runtime import database
+from batchscope.runtime.settings import Settings
 from batchscope.schemas.job import Job, nodes_of
 from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.jobs import GIB, condor_job, load, measure, queued_condor_job, slurm_job
@@ -120,3 +124,19 @@ def test_kernels_of_a_short_profile_are_shown_to_its_team_and_prove_nothing(tmp_
     assert any("only part of the run" in note for note in made.notes)
     assert outsiders.gpu_profiles == outsiders.tracks == []
     assert "team that you are not in" in outsiders.notes[-1]
+
+
+def test_a_job_whose_minutes_have_gone_keeps_its_figures_and_an_hourly_chart(each_store):
+    with mock.patch("time.time", return_value=time.time() - 20 * 86400):
+        slurm_job(each_store, minutes=150, start=T0 + 600)
+        load(each_store, [("n1", 3, 2**30)], minutes=150, start=T0 + 600)
+    before = report(each_store, ADMIN, "7")
+    for _ in range(3):
+        StoreSink(each_store, Settings(minute_retention_days=14)).write([])
+    after = report(each_store, ADMIN, "7")
+    assert after.run == before.run and after.run.cpu_seconds == pytest.approx(3 * 150 * 60)
+    assert [(task.minutes, task.cpu_seconds) for task in after.tasks] == [(150, pytest.approx(3 * 150 * 60))]
+    [cpu] = [track for track in after.tracks if track.name == "cpu"]
+    assert (cpu.period, cpu.minutes) == (3600, {T0 + 3600 * hour: pytest.approx(3) for hour in range(3)})
+    assert (after.start, after.end) == (T0 + 600, T0 + 600 + 150 * 60)
+    assert any("hourly means" in note for note in after.notes)

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests.support import pages
-from tests.support.jobs import slurm_job
+from tests.support.jobs import condor_job, slurm_job
 from tests.support.pages import figures, get, rows, series, tiles, writing
 from tests.support.stores import T0, batch
 
@@ -35,7 +35,7 @@ def test_old_data_opens_where_it_is_with_its_age_and_only_its_panels(site):
     page = get(site, "/")
     assert "2024-03-03 23:00 UTC to 2024-03-03 23:02 UTC" in page
     assert "years old" in page
-    assert "http-equiv" not in page
+    assert "data-refreshed" not in page
     assert tiles(page) == {"Running jobs": "7", "Idle jobs": "0", "Held jobs": "0"}
     assert list(figures(page)) == ["Jobs by state", "Running jobs by user", "Running jobs by group"]
     assert tiles(get(site, f"/?end={T0 + 60}"))["Running jobs"] == "2"
@@ -46,7 +46,7 @@ def test_the_live_cluster_is_the_default_and_refreshes(site):
     store_all(site, poll(T0, {"ann": 1}, "archive"), poll(int(time.time()) // 60 * 60, {"ann": 5}))
     page = get(site, "/")
     assert tiles(page)["Running jobs"] == "5"
-    assert 'http-equiv="refresh"' in page
+    assert "data-refreshed" in page
     assert "newest data is" not in page
     assert tiles(get(site, "/?cluster=archive"))["Running jobs"] == "1"
     assert "Choose from archive, pool" in get(site, "/?cluster=nope", expect=404)
@@ -87,10 +87,40 @@ def test_only_an_administrator_sees_other_people_and_nodes(site):
         for job, user, cpus in (("1", "ann", 2), ("9", "bob", 9)):
             slurm_job(store, job, cluster="pool", minutes=1, user=user, cpus=cpus, cpu_seconds=60)
 
-    everything, own = get(site, "/"), get(site, "/", user="ann")
+    everything, own = get(site, "/"), get(site, "/cluster", user="ann")
     assert [row[2] for row in rows(everything, "wasteful")] == ["bob", "ann"]
     assert [row[0] for row in rows(everything, "nodes")] == [f"node{n}" for n in range(11, 1, -1)]
     assert tiles(everything)["Nodes reporting"] == "12"
     assert [row[2] for row in rows(own, "wasteful")] == ["ann"]
     assert (tiles(own)["Running jobs"], tiles(own)["CPU in use"]) == ("5", "5.5%")
     assert not [name for name in ("bob", "physics", "node11") if name in own]
+
+
+def test_a_name_has_one_colour_in_all_charts_and_the_rest_have_a_list_too(site):
+    cpus = [(["alpha", "p", "lab", f"user{n}", "running"], T0, 1, {"queue.allocated_cpus": [20 - n]}) for n in (4, 9)]
+    queue = batch(
+        ["cluster", "partition", "account", "user", "state"], [(*row[:3], row[3] | {"queue.jobs": [1]}) for row in cpus]
+    )
+    whole = batch(["cluster"], [(["alpha"], T0, 1, {"queue.allocated_cpus": [27], "queue.jobs": [2]})])
+    store_all(site, poll(T0, {f"user{n}": n for n in range(1, 10)}, "alpha"), queue, whole)
+    with writing(site) as store:
+        for number in range(1, 10):
+            condor_job(store, f"{number}.0@s", user=f"user{number}", start=T0)
+    charts = figures(get(site, "/"))
+    pool, slurm = (
+        {trace["name"]: trace for trace in charts[title]["data"]}
+        for title in ("Running jobs by user", "Allocated CPUs by user")
+    )
+    assert [trace["marker"] for trace in slurm.values()] == [pool[name]["marker"] for name in ("user4", "user9")]
+    assert len({trace["marker"]["color"] for trace in pool.values()}) == 7
+    others = get(site, pool["(others)"]["meta"]["href"])
+    assert sorted(row[2] for row in rows(others, "jobs")) == ["user1", "user2", "user3"]
+
+
+def test_a_long_range_is_drawn_from_hours_and_its_tiles_from_the_last_minute(site):
+    hour = [poll(T0 + 60 * n, {"ann": 1, **({"bob": 12} if n < 10 else {})}) for n in range(60)]
+    store_all(site, *hour, poll(T0 + 5 * 86400, {"ann": 8}), poll(T0 + 5 * 86400 + 60, {"ann": 2}))
+    page = get(site, "/?range=7d")
+    assert tiles(page)["Running jobs"] == "2"
+    assert series(figures(page)["Running jobs by user"]) == {"ann": [1, 5], "bob": [2]}
+    assert "from the stored hours" in page
