@@ -53,7 +53,8 @@ def grown(topic: str, before: int) -> BatchscopeError:
 
 def note(partitions: int) -> str:
     """What a worker commits with each offset, since Kafka does not remember how many partitions a topic had."""
-    return f"{_NOTE}{partitions}"
+    # confluent-kafka reads it back as a C string that librdkafka does not end, so stray bytes could follow it.
+    return f"{_NOTE}{partitions}\0"
 
 
 def check_partitions(settings: Settings, group: str, partitions: Mapping[Topic, int]) -> None:
@@ -61,6 +62,6 @@ def check_partitions(settings: Settings, group: str, partitions: Mapping[Topic, 
     counts = {topic.full_name(settings.prefix): count for topic, count in partitions.items()}
     for name, notes in groups.notes(settings, group, counts).items():
         for noted in notes:
-            if noted.startswith(_NOTE) and noted != note(counts[name]):
+            if noted.startswith(_NOTE) and noted.rstrip("\0") != f"{_NOTE}{counts[name]}":
                 cause = f"it has {counts[name]} partitions, and its state was built with {noted.removeprefix(_NOTE)}"
                 raise BatchscopeError(f"topic {name}", cause, FIXED)
