@@ -80,9 +80,10 @@ LEDGER = Collection(
     indexes=(
         ("job",),
         *(("array_job",), ("het_job",), ("sluid",), ("dag",)),
-        ("-submitted_at", "sort_id"),
-        ("-wasted_core_hours", "sort_id"),
-        ("user", "-submitted_at", "sort_id"),
+        # The field after sort_id lets a filter pass over a record without reading it.
+        ("-submitted_at", "sort_id", "open_until"),
+        ("-wasted_core_hours", "sort_id", "open_until"),
+        ("user", "-submitted_at", "sort_id", "status"),
         ("user", "open_until"),
         ("status", "-submitted_at", "sort_id"),
         ("open_until", "in_totals"),
@@ -119,6 +120,8 @@ HOURS = Collection(
         "last_node_memory_bytes": "double",
         **dict.fromkeys(("hour", "last_minute"), "date"),
         **dict.fromkeys(("minutes", "node_minutes", "gpu_minutes", "measured_gpus"), "long"),
+        # A Slurm job's id. Grafana can order a dropdown only by its own field, and as text 999 is above 10000.
+        "job_number": "long",
     },
     indexes=(("record", "hour"), ("hour",)),
 )

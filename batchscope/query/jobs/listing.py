@@ -4,7 +4,7 @@ import base64
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cmp_to_key, partial
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -180,22 +180,31 @@ def _in_order(
     """Those without a value come last."""
     field = order.removeprefix("-")
     whole = (order,) if field == "sort_id" else (order, "sort_id")
-    searches: list[tuple[Where, tuple[str, ...]]] = [({}, whole)]
-    if after:
-        # Thousands of jobs can be submitted in one second, so the page's edge is found among equals by id.
-        value: Any = after.value
-        equal: Where = {field: value, "sort_id": ids.text_range(after.sort_id + "\0")}
-        searches = [] if field == "sort_id" else [(equal, ("sort_id",))]
-        if value is not None:
-            if order == field:
-                beyond = [Between(_successor(field, value))]
-            else:
-                beyond = [Between(value - reach, value), Between(end=value - reach)] if reach else [Between(end=value)]
-            searches += [*(({field: each}, whole) for each in beyond), ({field: None}, ("sort_id",))]
-    for narrowed, sort in searches:
+
+    def search(narrowed: Where, sort: Sequence[str]) -> Iterable[Job]:
         # The list's own filter on the field stays in force.
         own = {"filter": Either(*[{field: where[field]}] * 2)} if field in where and narrowed else {}
-        yield from records.first(LEDGER, {**where, **narrowed, **own}, sort, limit, Job)
+        return records.first(LEDGER, {**where, **narrowed, **own}, sort, limit, Job)
+
+    if not after:
+        yield from search({}, whole)
+        return
+    value: Any = after.value
+    if field != "sort_id":
+        # Thousands of jobs can be submitted in one second, so the page's edge is found among equals by id.
+        # A search server is slow over a range of ids, so that is asked for only where the equals are many.
+        if value is not None and len(equals := list(search({field: value}, ["sort_id"]))) < limit:
+            yield from (job for job in equals if sort_id(job) > after.sort_id)
+        else:
+            yield from search({field: value, "sort_id": ids.text_range(after.sort_id + "\0")}, ["sort_id"])
+    if value is not None:
+        if order == field:
+            beyond = [Between(_successor(field, value))]
+        else:
+            beyond = [Between(value - reach, value), Between(end=value - reach)] if reach else [Between(end=value)]
+        for each in beyond:
+            yield from search({field: each}, whole)
+        yield from search({field: None}, ["sort_id"])
 
 
 def _successor(field: str, value: Any) -> Any:

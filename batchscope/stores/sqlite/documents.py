@@ -149,10 +149,10 @@ def sums(
     # The index is in the order of the first key, which saves sorting by it. Each search must so name its values.
     leads: list[Where] = [{}] if lead in where else [{lead: _values(tables, indexed, lead, end)}, {lead: None}]
 
-    def grouped(totals: Iterable[str], times: Where, test: str = "1") -> Iterator[Any]:
+    def grouped(totals: Iterable[str], times: Where) -> Iterator[Any]:
         columns, groups = ", ".join([*keys, *totals, "count(*)"]), f" GROUP BY {', '.join(keys)}" if by else ""
         for conditions, given in (table.conditions({**where, **times, **each}) for each in leads):
-            yield from tables.select(f"SELECT {columns} {indexed} WHERE {conditions} AND {test}{groups}", given)
+            yield from tables.select(f"SELECT {columns} {indexed} WHERE {conditions}{groups}", given)
 
     for first, last in pairwise(edges):
         found: defaultdict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
@@ -163,8 +163,9 @@ def sums(
         share = f'(min("{end}", {last:d}) - max("{start}", {first:d})) * 1.0 / ({_length(collection)})'
         shares = [f'sum("{name}" * {share})' for name in amounts]
         shares += [f'sum("{name}") FILTER (WHERE "{end}" < {last:d})' for name in at_end]
-        near: Where = {end: Between(first, last + longest + 1), start: Between(end=last)}
-        for *row, documents in chain(within, grouped(shares, near, f'("{start}" < {first:d} OR "{end}" >= {last:d})')):
+        entering = grouped(shares, {end: Between(first, min(last, first + longest + 1)), start: Between(end=first)})
+        leaving = grouped(shares, {end: Between(last, last + longest + 1), start: Between(end=last)})
+        for *row, documents in chain(within, entering, leaving):
             if documents:
                 totals = found[tuple(row[: len(by)])]
                 for name, value in zip((*amounts, *at_end), row[len(by) :], strict=True):
