@@ -25,7 +25,7 @@ class LedgerSink:
         jobs = [record for record in records if isinstance(record, Job)]
         hours = [record for record in records if isinstance(record, JobHour)]
         refused = self._store.put(LEDGER, [Document(job.id, job.revision, _body(job)) for job in jobs])
-        refused += self._store.put(HOURS, [Document(hour.id, hour.revision, _present(hour)) for hour in hours])
+        refused += self._store.put(HOURS, [Document(hour.id, hour.revision, _hour_body(hour)) for hour in hours])
         if self._slurm_index:
             runs = [job for job in jobs if job.scheduler == "slurm" and job.source != "samples"]
             kept = [Document(job.id, job.revision, released.slurm_document(job)) for job in runs if job.in_totals]
@@ -37,6 +37,11 @@ class LedgerSink:
 
     def close(self) -> None:
         """Nothing is held back."""
+
+
+def _hour_body(hour: JobHour) -> dict[str, Any]:
+    is_number = hour.job.isascii() and hour.job.isdecimal() and len(hour.job) < 16
+    return _present(hour) | ({"job_number": int(hour.job)} if is_number else {})
 
 
 def _present(record: Job | JobHour) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The Grafana dashboards. Each reads one server, as Graphite and Elasticsearch can spell a cluster differently."""
 
 from batchscope.dashboards.panels import Column, Json, Site
-from batchscope.dashboards.views import ENDED_JOBS, KERNELS, STATISTICS, WORKLOADS
+from batchscope.dashboards.views import ENDED_JOBS, ENDED_RUNS, JOB_HOURS, KERNELS, STATISTICS, WORKLOADS
 
 JOB_COUNT = Column("Jobs", "count")
 WASTED = Column("Wasted core-hours", "sum", "wasted_core_hours")
@@ -97,6 +97,23 @@ def efficiency(site: Site) -> Json:
     return site.dashboard("efficiency", "Efficiency", variables, panels, since="7d")
 
 
+def usage(site: Site) -> Json:
+    """A run counts when it ended. `batchscope usage` divides it among the periods that it overlaps."""
+    runs = "in_totals:true AND cluster:$cluster"
+    gpu_hours, energy = Column("GPU-hours", "sum", "gpu_hours"), Column("Energy", "sum", "energy_joules", "joule")
+    wasted_gpus = Column("Wasted GPU-hours", "sum", "wasted_gpu_hours")
+    of_gpus = Column("GPU efficiency", "avg", "gpu_efficiency", "percentunit"), gpu_hours
+    totals = CORE_HOURS, WASTED, gpu_hours, wasted_gpus, energy, Column("Jobs", "sum", "jobs")
+    idle_gpus = f"{runs} AND wasted_gpu_hours:>0"
+    panels = [
+        *(site.table(f"By {key}", ENDED_RUNS, runs, [key], *totals, width=24) for key in ("account", "user")),
+        *(site.hourly(column, ENDED_RUNS, runs, "account") for column in (CORE_HOURS, gpu_hours, energy)),
+        site.table("Jobs with idle GPUs", ENDED_RUNS, idle_gpus, ["job", "user"], wasted_gpus, *of_gpus),
+    ]
+    variables = [site.choice("cluster", ENDED_RUNS, "cluster", many=True)]
+    return site.dashboard("usage", "Usage, GPUs and energy of ended runs", variables, panels, since="7d")
+
+
 def slurm(site: Site) -> Json:
     # The same samples are in each level of a family.
     job = 'cluster:$cluster AND job:$job AND level:"cluster+job"'
@@ -104,8 +121,8 @@ def slurm(site: Site) -> Json:
     queue = 'cluster:$cluster AND level:"account+cluster+partition+state+user"'
     variables = [
         site.choice("cluster", STATISTICS, "cluster", "family:(task OR queue)"),
-        # An id with an @ is HTCondor's.
-        site.choice("job", STATISTICS, "job", "family:task AND cluster:$cluster AND NOT job:*@*", order="highest"),
+        # Asked only when the dashboard opens, so that zooming in keeps the job.
+        site.choice("job", JOB_HOURS, "job_number", "cluster:$cluster", order="highest") | {"refresh": 1},
     ]
     ended = "cluster:$cluster AND scheduler:slurm"
     panels = [
@@ -191,4 +208,4 @@ def _top(path: str, name_node: int) -> str:
     return f"aliasByNode(highestAverage(removeEmptySeries({path}), 20), {name_node})"
 
 
-ALL = {board.__name__: board for board in (pool, users, efficiency, slurm, hosts, gpu)}
+ALL = {board.__name__: board for board in (pool, users, efficiency, usage, slurm, hosts, gpu)}

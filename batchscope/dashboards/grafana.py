@@ -10,7 +10,7 @@ from batchscope.dashboards.panels import Json, Site, time_field
 from batchscope.runtime.addresses import HttpAddress
 from batchscope.schemas.errors import BatchscopeError
 
-_VIEWS = (views.STATISTICS, views.ENDED_JOBS, views.WORKLOADS, views.KERNELS)
+_VIEWS = (views.STATISTICS, views.ENDED_JOBS, views.WORKLOADS, views.KERNELS, views.ENDED_RUNS, views.JOB_HOURS)
 
 
 def provision(

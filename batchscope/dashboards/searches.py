@@ -13,7 +13,7 @@ _OPENSEARCH_VERSIONS = {"index-pattern": "7.6.0", "search": "7.9.3", "visualizat
 _VIEW_REFERENCE = "kibanaSavedObjectMeta.searchSourceJSON.index"
 _JOB_FORMATS = {
     **{field: {"id": "bytes"} for field in ("request_memory_bytes", "peak_memory_bytes")},
-    **{field: {"id": "percent"} for field in ("cpu_efficiency", "memory_efficiency")},
+    **{field: {"id": "percent"} for field in ("cpu_efficiency", "memory_efficiency", "gpu_efficiency")},
 }
 _THIS_WEEK = "ended_at:[now-7d TO *]"
 
@@ -75,6 +75,30 @@ SEARCHES = (
         "-request_memory_bytes",
     ),
     Search(
+        "waiting-jobs",
+        "Waiting jobs",
+        views.LEDGER,
+        "listed:true AND status:(pending OR idle)",
+        "cluster job user partition pending_reason submitted_at",
+        "submitted_at",
+    ),
+    Search(
+        "ended-runs",
+        "Runs that ended this week",
+        views.LEDGER,
+        f"in_totals:true AND {_THIS_WEEK}",
+        "cluster job user account status core_hours gpu_hours energy_joules",
+        "-core_hours",
+    ),
+    Search(
+        "idle-gpus",
+        "Jobs with idle GPUs this week",
+        views.LEDGER,
+        f"in_totals:true AND {_THIS_WEEK} AND wasted_gpu_hours:>0",
+        "cluster job user gpu_model gpu_efficiency wasted_gpu_hours idle_energy_joules",
+        "-wasted_gpu_hours",
+    ),
+    Search(
         "slowest-kernels",
         "Slowest kernels",
         views.KERNELS,
@@ -86,6 +110,7 @@ SEARCHES = (
 TOTALS = (
     Totals("held-by-reason", "Held jobs by reason", "held-jobs", "hold_code user"),
     Totals("wasteful-users", "Most wasteful users this week", "wasteful-jobs", "user", "wasted_core_hours core_hours"),
+    Totals("usage", "Usage by account this week", "ended-runs", "account", "core_hours gpu_hours energy_joules"),
 )
 
 
@@ -110,7 +135,7 @@ def _view(prefix: str, view: views.View) -> Json:
     attributes = {"title": view.pattern(prefix), "name": f"{prefix} {view.name}"}
     if view.time_field:
         attributes["timeFieldName"] = view.time_field
-    if view in (views.JOBS, views.ENDED_JOBS, views.RUNS):
+    if view in (views.JOBS, views.ENDED_JOBS, views.RUNS, views.LEDGER, views.ENDED_RUNS):
         attributes["fieldFormatMap"] = json.dumps(_JOB_FORMATS)
     return {"type": "index-pattern", "id": f"{prefix}-{view.name}", "attributes": attributes, "references": []}
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from batchscope.schemas.collections import condor, gpu, slurm
+from batchscope.schemas.collections import condor, gpu, ledger, nodes, slurm
 
 
 class View(NamedTuple):
@@ -24,5 +24,9 @@ RUNS = View("condor-runs", (condor.RUNS.name,), "ended_at")
 SLOTS = View("condor-slots", (condor.SLOTS.name,))
 WORKLOADS = View("gpu-workloads", (gpu.WORKLOADS.name,))
 KERNELS = View("gpu-kernels", (gpu.KERNELS.name,))
+LEDGER = View("ledger", (ledger.LEDGER.name,))
+ENDED_RUNS = View("ledger-ended", (ledger.LEDGER.name,), "ended_at")
+JOB_HOURS = View("job-hours", (ledger.HOURS.name,), "last_minute")
+NODES = View("nodes", (nodes.NODES.name,))
 
-ALL = (STATISTICS, JOBS, ENDED_JOBS, RUNS, SLOTS, WORKLOADS, KERNELS)
+ALL = (STATISTICS, JOBS, ENDED_JOBS, RUNS, SLOTS, WORKLOADS, KERNELS, LEDGER, ENDED_RUNS, JOB_HOURS, NODES)

@@ -23,6 +23,11 @@ class HttpAddress(NamedTuple):
         """Without the credentials, so safe to print."""
         return f"{self.scheme}://{self.server}{self.path}"
 
+    @property
+    def login(self) -> str:
+        """USER:PASSWORD, or empty."""
+        return base64.b64decode((self.authorization or "").removeprefix("Basic ")).decode(errors="replace")
+
 
 def parse_http(address: str, flag: str, usual_port: int) -> HttpAddress:
     """`usual_port` is for a bare host. A URL without a port has that of its scheme."""

@@ -34,26 +34,30 @@ class Client:
         self._has_answered = False
 
     def send(self, lines: Iterable[str]) -> list[DeadLetter]:
-        """Returns what was refused for good. The server stores the good lines beside it."""
+        """Returns what was refused for good, as a letter for each request. The good lines beside it are stored."""
         refused = []
         remaining = iter(lines)
         # The first request is made even with no lines, so that a wrong password shows at the start.
         while (some := list(islice(remaining, LINES_PER_REQUEST))) or not self._has_answered:
-            refused += self._write(some)
+            if causes := self._write(some):
+                more = f", and refused {len(causes) - 1:,} more" if causes[1:] else ""
+                fix = "The other points were stored. Check the database's retention, limits and field types."
+                refused.append(refusal(BadInput(self._place, causes[0] + more, fix)))
             self._has_answered = True
         return refused
 
-    def _write(self, lines: Sequence[str]) -> list[DeadLetter]:
+    def _write(self, lines: Sequence[str]) -> list[str]:
+        """Returns the cause of each refusal."""
         status, reason = self._post("\n".join(lines).encode())
         if status == 204 or (status == 400 and not lines):
             return []
-        if status == 413 and len(lines) > 1:
-            half = len(lines) // 2
-            return self._write(lines[:half]) + self._write(lines[half:])
         cause = f"it answered {status} ({reason})"
         if status in (400, 413, 422):
-            fix = "The other points were stored. Check the database's retention, limits and field types."
-            return [refusal(BadInput(self._place, cause, fix))]
+            # Unless it says otherwise, it has stored none. InfluxDB 3 refuses a whole request for one bad line.
+            if len(lines) <= 1 or "partial write" in reason:
+                return [cause]
+            half = len(lines) // 2
+            return self._write(lines[:half]) + self._write(lines[half:])
         if status in (408, 429) or status >= 500:
             raise Unavailable(self._place, cause, "Check the server's load and free disk space.")
         raise BatchscopeError(self._place, cause, self._fix(status, reason))
@@ -88,7 +92,8 @@ def _reason(body: bytes) -> str:
         reply = msgspec.json.decode(body, type=dict)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return ""
-    return str(reply.get("error") or reply.get("message") or "")[:300]
+    detail = reply["data"].get("error_message") if isinstance(reply.get("data"), dict) else None
+    return ": ".join(str(part) for part in (reply.get("error") or reply.get("message"), detail) if part)[:300]
 
 
 def _token_header(token: str) -> str:

@@ -1,5 +1,6 @@
 """Finds the cgroup that a scheduler made for a job, in version 1 or 2, and reads it."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -38,13 +39,13 @@ class Cgroup(NamedTuple):
 
 def of_job(sysfs: Path, membership: bytes, layout: re.Pattern[str]) -> Cgroup:
     """`membership` is /proc/PID/cgroup of a process in the job."""
-    own = {}
+    own, root = {}, f"{sysfs}/fs/cgroup"
     for line in os.fsdecode(membership).splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
-        # Seen from a container's cgroup namespace, the path first climbs to the root.
-        if match := layout.match(re.sub(r"^(/\.\.)+", "", path)):
-            own.update(dict.fromkeys(controllers.split(","), match[0]))
-    root = f"{sysfs}/fs/cgroup"
+        climbed = re.sub(r"^(/\.\.)+", "", path)
+        if match := layout.match(climbed):
+            for name in controllers.split(","):
+                own[name] = match[0] if climbed == path else _from_the_root(Path(root, name), match[0])
     cpu = memory = None
     if "" in own:
         cpu = Counter(f"{root}{own['']}/cpu.stat", (b"usage_usec",), 1e-6)
@@ -54,6 +55,14 @@ def of_job(sysfs: Path, membership: bytes, layout: re.Pattern[str]) -> Cgroup:
     if "memory" in own:
         memory = Counter(f"{root}/memory{own['memory']}/memory.stat", (b"total_rss", b"total_mapped_file"), 1)
     return Cgroup(cpu, memory)
+
+
+def _from_the_root(hierarchy: Path, path: str) -> str:
+    """In a cgroup namespace a path starts where the reader's branch meets the job's: for Docker, system.slice."""
+    if (hierarchy / path[1:]).is_dir():
+        return path
+    found = list(hierarchy.glob(f"*{glob.escape(path)}"))
+    return f"/{found[0].relative_to(hierarchy)}" if len(found) == 1 else path
 
 
 def total(counters: frozenset[Counter | None]) -> float | None:

@@ -1,14 +1,18 @@
 """A stub of the two calls of Confluent's schema registry that batchscope makes. No real registry can be installed."""
 
+import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class StubRegistry(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.logins = set()
         self.schemas, self.subjects = [], set()
         # An HTTP status to answer everything with.
         self.failing = None
@@ -40,6 +44,7 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(200, {"id": self.server.schemas.index(text) + 1})
 
     def answer(self, status, body):
+        self.server.logins.add(base64.b64decode(self.headers.get("Authorization", "")[6:]).decode())
         if self.server.failing:
             status, body = self.server.failing, {"error_code": self.server.failing, "message": "failing"}
         content = json.dumps(body).encode()

@@ -3,10 +3,13 @@
 import json
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import fastavro
 
+from batchscope.runtime import tls
+from batchscope.runtime.addresses import parse_http
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError, Unavailable, WrongUsage
 
@@ -16,24 +19,38 @@ REFUSED = (409, 422)
 
 
 def registry_of(settings: Settings) -> "Registry | None":
-    return _shared(settings.schema_registry, settings.kafka_timeout_seconds) if settings.schema_registry else None
+    if not settings.schema_registry:
+        return None
+    user, password = settings.schema_registry_user, settings.schema_registry_password
+    if password and not user:
+        raise WrongUsage("schema_registry_password", "it has no user", "Set schema_registry_user too.")
+    login = f"{user}:{password or ''}" if user else ""
+    return _shared(settings.schema_registry, settings.kafka_timeout_seconds, login, settings.schema_registry_ca)
 
 
 @cache
-def _shared(url: str, timeout_seconds: float) -> "Registry":
-    return Registry(url, timeout_seconds)
+def _shared(urls: str, timeout_seconds: float, login: str, ca: Path | None) -> "Registry":
+    return Registry(urls, timeout_seconds, login, ca)
 
 
 class Registry:
     """Only the registry's own word that it lacks a schema condemns a message. Any other failure is Unavailable."""
 
-    def __init__(self, url: str, timeout_seconds: float) -> None:
-        self._place = f"schema registry at {re.sub(r'//.*@', '//', url)}"
+    def __init__(self, urls: str, timeout_seconds: float, login: str = "", ca: Path | None = None) -> None:
+        # The client gets no password in a URL: it would cut one at a comma, a slash or a #.
+        addresses = [parse_http(url, "schema_registry", 8081) for url in re.split(r",\s*(?=https?://)", urls)]
+        config: dict[str, Any] = {"url": ",".join(address.url for address in addresses), "max.retries": 0}
+        if login := login or addresses[0].login:
+            config["basic.auth.user.info"] = login if ":" in login else f"{login}:"
+        if ca:
+            tls.trusting(ca, "schema_registry_ca")
+            config["ssl.ca.location"] = str(ca)
+        self._place = f"schema registry at {config['url']}"
         self._schemas: dict[int, Any] = {}
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
 
-            self._client = SchemaRegistryClient({"url": url, "timeout": timeout_seconds, "max.retries": 0})
+            self._client = SchemaRegistryClient(config | {"timeout": timeout_seconds})
         except ImportError as error:
             fix = "Install the extra: pip install '.[registry]' in a clone."
             raise WrongUsage(self._place, "its client is not installed", fix) from error
@@ -75,6 +92,5 @@ class Registry:
         return self._schemas[schema_id]
 
     def _unavailable(self, error: Exception) -> Unavailable:
-        return Unavailable(
-            self._place, f"{type(error).__name__}: {error}"[:200], "Start it, or correct schema_registry."
-        )
+        fix = "Start it, or correct schema_registry and its user, password and CA."
+        return Unavailable(self._place, f"{type(error).__name__}: {error}"[:200], fix)

@@ -1,4 +1,7 @@
-"""Settings come from flags, then BATCHSCOPE_* variables, then one TOML file. A setting has one name in all three."""
+"""Settings come from flags, then BATCHSCOPE_* variables, then one TOML file. A setting has one name in all three.
+
+The comment above each setting is its entry in docs/settings.md, which `./dev docs` writes.
+"""
 
 import difflib
 import os
@@ -7,7 +10,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 import webencodings
@@ -131,8 +134,9 @@ def _convert(place: str, value: object, wanted: Any) -> Any:
         # It may be a private key, which an error about a missing file would print.
         fix = f"Give the path of the PEM file, in the setting without {FROM_FILE}."
         raise WrongUsage(place, "it gives PEM text where a path belongs", fix)
+    bare = get_args(wanted)[0] if get_origin(wanted) is Annotated else wanted
     try:
-        if isinstance(value, str) and get_origin(wanted) in (tuple, dict):
+        if isinstance(value, str) and get_origin(bare) in (tuple, dict):
             is_json = value.lstrip().startswith(("[", "{"))
             value = msgspec.json.decode(value) if is_json else [item.strip() for item in value.split(",")]
         return msgspec.convert(value, wanted, strict=False, dec_hook=lambda _, path: Path(path).expanduser())

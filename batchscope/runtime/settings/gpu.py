@@ -11,4 +11,5 @@ from batchscope.schemas.patterns import matching
 class GpuSettings:
     # The team that imported workloads belong to.
     team: Annotated[str, matching("^[^/]+$", "a name without /")] = "default"
+    # The most that the tables of an imported workload may unpack to. They are read into memory.
     gpu_workload_megabytes: Positive = 1024

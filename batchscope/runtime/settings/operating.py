@@ -12,15 +12,23 @@ Days = Annotated[float, Meta(gt=0, le=36500)]
 
 @dataclass(frozen=True, kw_only=True)
 class OperatingSettings:
+    # Where a long-running command answers `/healthz`, `/readyz` and `/metrics`. 0 takes a free port.
     health_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    # The address of that port.
     health_bind: str = "127.0.0.1"
+    # How long a loop may make no progress before `/healthz` fails.
     health_stuck_seconds: Annotated[float, Meta(ge=2)] = 600
+    # With `json`, a line has `time`, `level`, `logger` and `message`. An error in the settings is still plain text.
     log_format: Literal["text", "json"] = "text"
-    # None keeps everything. The first stands for any of the others that is not set.
+    # Stands for each of the next three that is not set. With none, nothing is dropped.
     retention_days: Days | None = None
+    # How long minutes are kept after they were written. They go only once their hours are stored.
     minute_retention_days: Days | None = None
+    # The same for hours. No shorter than for minutes.
     hour_retention_days: Days | None = None
+    # The same for ended jobs with their hours, and for ended alerts.
     job_retention_days: Days | None = None
+    # When false, no index template is installed: the site does that.
     elasticsearch_templates: bool = True
 
     def kept_days(self) -> tuple[float | None, float | None, float | None]:

@@ -19,33 +19,40 @@ Server = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ServeSettings:
+    # The address to listen on (`--bind`).
     serve_bind: Text = "127.0.0.1"
+    # `--port`. 0 takes a free one.
     serve_port: Annotated[int, Meta(ge=0, le=65535)] = 8470
-    # Secrets by the key's name. A key reads everything.
+    # A table of secrets by the key's name. A key reads everything.
     serve_keys: dict[Text, Text] = field(default_factory=dict, repr=False)
+    # Serve beyond loopback with no key and no proxy.
     serve_anonymous: bool = False
-    # Names besides localhost under which a server that asks for no key is reached.
+    # Host names, besides `localhost`, that a loopback server answers to without a key.
     serve_hosts: tuple[str, ...] = ()
-    # The path that a proxy serves it under.
+    # The path that a proxy serves it under and strips from requests, such as `/batchscope`.
     serve_root_path: RootPath = ""
     # Addresses or networks of the sign-in proxy. Only their headers are believed.
     serve_proxies: tuple[str, ...] = ()
+    # Where the proxy names the user.
     serve_user_header: HeaderName = "X-Forwarded-User"
-    # No default: a proxy passes on, as the client wrote it, any header that it does not set itself.
+    # Where the proxy lists the user's teams, with commas. It has no default, since a proxy passes on any header that it
+    # does not set itself.
     serve_groups_header: HeaderName | None = None
+    # The users who see everything.
     serve_admins: tuple[str, ...] = ()
-    # Users by team.
+    # A table of lists of users, by team.
     serve_teams: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # Users by the account that they lead.
+    # A table of lists of users, by the account that they lead. They see its jobs and totals.
     serve_leaders: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # A Unix socket to listen on. There is then no port, unless keys or a proxy are set.
+    # A Unix socket to listen on (`--socket`). There is then no port, unless keys or a proxy are set.
     serve_socket: Path | None = None
-    # The `serve` that commands ask in place of a store.
+    # The `serve` that `jobs`, `job`, `usage`, `size` and `query` ask in place of a store (`--server`).
     server: Server | None = None
+    # A secret from that server's `serve_keys`, for its port.
     server_key: str | None = field(default=None, repr=False)
-    # Of the periods of `usage`.
+    # Of `usage`, the digest and the pages, such as Europe/Berlin. None is UTC.
     timezone: Text | None = None
-    # Of the site's electricity.
+    # Of the site's electricity. With it, reports and `usage` show CO2.
     co2_grams_per_kwh: Annotated[float, Meta(ge=0, le=5000)] | None = None
 
     @property

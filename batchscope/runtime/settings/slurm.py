@@ -11,8 +11,10 @@ JobId = Annotated[str, matching(r"^[0-9]+(\.[0-9]+@\S+)?$", "a Slurm job's numbe
 
 @dataclass(frozen=True, kw_only=True)
 class SlurmSettings:
-    # Without GPU accounting, Slurm fills the GPU columns with uninitialised memory, some of it plausible.
+    # Read the tasks' GPU columns. Set it only where Slurm accounts for GPU use. Elsewhere they hold uninitialised
+    # memory, some of it plausible.
     slurm_gpu_accounting: bool = False
+    # The most that the tables of one HDF5 file may hold. They are read into memory.
     slurm_profile_megabytes: Positive = 1024
-    # The job of a GPU workload, or of an sh5util extract or merged file whose name does not give it.
+    # The job id of a GPU workload, or of an `sh5util` extract or merged file whose name does not give it.
     job: JobId | None = None

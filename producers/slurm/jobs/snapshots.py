@@ -1,6 +1,7 @@
 """The queue and the nodes as they are now: the jobs that have changed, and the counts."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -12,6 +13,8 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, SlurmNode
 from batchscope.schemas.statistics import MINUTE
 from batchscope.schemas.stream import Idle, Position, SavedPosition, Source
+
+log = logging.getLogger(__name__)
 
 # Even a job that has not changed is sent this often, which restores a document that was deleted.
 REFRESH_SECONDS = 3600
@@ -27,10 +30,12 @@ class Snapshots:
         self._key = f"slurm-jobs/{settings.cluster}/{command}"
         self._last = json.loads(saved(self._key) or "{}")
         self._sent = _Sent()
+        self._has_warned = False
 
     def take(self) -> Source:
         now = int(time.time())
         listing = yield from self._ask()
+        self._check_names(listing)
         yield from listings.records(self._sent.news(listing, now), self._command, self._cluster, now)
         # After a restart within the minute, a job that has changed state would be counted in both.
         if self._last.get("minute") == now // MINUTE:
@@ -40,6 +45,17 @@ class Snapshots:
         present = [series for series, values in counted.items() if any(values.values())]
         self._last = {"minute": now // MINUTE, "series": present}
         yield Position(self._key, json.dumps(self._last))
+
+    def _check_names(self, listing: Listing) -> None:
+        """squeue looks names up where it runs. For a user that it cannot find, it prints the number or nobody."""
+        unnamed = (job for job in listing.jobs if job.user and (job.user.isdecimal() or job.user == "nobody"))
+        if not self._has_warned and (job := next(unnamed, None)):
+            self._has_warned = True
+            log.warning(
+                "squeue gives the owner of job %s as %s, so this machine or pod may not know the site's users. Their "
+                "queued jobs are then missing from their own lists. Give it the site's passwd and group, or its SSSD.",
+                *(job.id, job.user),
+            )
 
 
 class _Sent:

@@ -70,10 +70,10 @@ def test_a_restart_does_not_report_earlier_use_again(tmp_path):
         (1, "/htcondor/condor_var_lib_condor_execute_slot1_1@n1", ""),
     ],
 )
-@pytest.mark.parametrize("climb", ["", "/../.."])
+@pytest.mark.parametrize("climb", ["", "/../..", "from beside it in system.slice"])
 def test_a_cgroup_of_its_own_gives_cpu_and_memory(node, version, job, below, climb):
     node.stepd(10, "7.0") if "slurm" in job else node.starter(10, "7.0")
-    path = climb + job + below
+    path = "/.." + job.removeprefix("/system.slice") + below if "beside" in climb else climb + job + below
     membership = f"0::{path}\n" if version == 2 else f"4:memory:{path}\n2:cpu,cpuacct:{path}\n0::/\n"
     node.process(11, "work", 10, cpu=1, mib=1, cgroup=membership)
     found = []

@@ -25,7 +25,7 @@ def test_a_position_is_saved_only_after_the_broker_has_the_records(kafka, deploy
 def test_keys_land_where_a_plain_librdkafka_producer_puts_them(kafka, deploy):
     site = deploy(kafka=kafka.bootstrap)
     admin.ensure_topics(site.settings)
-    plain = Producer({"bootstrap.servers": kafka.bootstrap})
+    plain = Producer({"bootstrap.servers": kafka.bootstrap, "log_level": 0})
     landed = {}
     for node in range(20):
         plain.produce(

@@ -89,3 +89,15 @@ def test_a_missing_extra_is_named(stub, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry", None)
     with pytest.raises(WrongUsage, match=r"\[registry\]"):
         Registry(stub.url, 5)
+
+
+@pytest.mark.parametrize("password", ["a/b", "a#b", "a,b", "p@ss:w?rd"])
+def test_a_password_reaches_the_registry_whole_from_the_url_or_the_settings(stub, password):
+    in_url = stub.url.replace("//", f"//ann:{password}@")
+    for given in (
+        {"schema_registry": in_url},
+        {"schema_registry": f"{in_url}, {stub.url}"},
+        {"schema_registry": stub.url, "schema_registry_user": "ann", "schema_registry_password": password},
+    ):
+        assert registry_of(Settings(**given)).register("p.jobs.v1", SCHEMA) == 1
+    assert stub.logins == {f"ann:{password}"}

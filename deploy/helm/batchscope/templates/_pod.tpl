@@ -79,7 +79,7 @@ spec:
       env:
         - {name: BATCHSCOPE_CONFIG, value: /etc/batchscope/settings/batchscope.toml}
         {{- range $name, $_ := .secrets }}
-        {{- $isPath := has $name (list "kafka_ca" "kafka_certificate" "kafka_key" "elasticsearch_ca") }}
+        {{- $isPath := has $name (list "kafka_ca" "kafka_certificate" "kafka_key" "elasticsearch_ca" "schema_registry_ca") }}
         - {name: BATCHSCOPE_{{ upper $name }}{{ if not $isPath }}_FILE{{ end }}, value: /etc/batchscope/secrets/{{ $name }}}
         {{- end }}
         {{- if .values.collector }}

@@ -13,12 +13,14 @@ import pytest
 
 from batchscope.producers.slurm.jobs import accounting
 from batchscope.producers.slurm.jobs.accounting import DAY, HOUR, Accounting
+from batchscope.producers.slurm.jobs.facts import Listing
 from batchscope.producers.slurm.jobs.poll import poll
 from batchscope.producers.slurm.jobs.questions import Slurm
-from batchscope.producers.slurm.jobs.snapshots import REFRESH_SECONDS
+from batchscope.producers.slurm.jobs.snapshots import REFRESH_SECONDS, Snapshots
 from batchscope.runtime.pump import pump
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.dead_letters import DeadLetter
+from batchscope.schemas.slurm_jobs import SlurmJob
 from batchscope.schemas.stream import Idle, Position
 from tests.support.condor import drain, only
 from tests.support.slurm_jobs import LISTINGS, counts_in, jobs_in, poll_once, runs_in, stored
@@ -303,3 +305,15 @@ def test_those_words_in_a_listing_do_not_end_the_polls(install):
 def test_no_command_at_all_is_said(install):
     [letter] = poll_once()
     assert "PATH" in letter.reason
+
+
+@pytest.mark.parametrize(("user", "warnings"), [("alice", 0), ("1001", 1), ("nobody", 1)])
+def test_an_owner_whose_name_does_not_resolve_is_warned_of_once(caplog, user, warnings):
+    def ask():
+        yield Idle(0)
+        return Listing("queue", [SlurmJob(id="7", state="pending", accounted=False, user=user)])
+
+    snapshots = Snapshots("squeue", ask, Settings(), lambda _: None)
+    for _ in range(2):
+        list(snapshots.take())
+    assert caplog.text.count("may not know the site's users") == warnings
