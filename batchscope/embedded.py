@@ -16,7 +16,7 @@ from batchscope.migration.source import migrate, read_first
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.producers import stored
-from batchscope.runtime import database
+from batchscope.runtime import database, logs
 from batchscope.runtime.lifecycle import retry_until_available
 from batchscope.runtime.pump import pump, report
 from batchscope.runtime.settings import Settings
@@ -146,6 +146,8 @@ class Pipeline:
             for key, value in positions.items():
                 self.positions.put(key, value)
             self._expire()
+        if given and self._retry:
+            logs.once("The first records have been stored.")
 
     def flush(self) -> None:
         """Write what the folds hold back, without waiting for its time."""

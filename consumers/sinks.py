@@ -41,6 +41,10 @@ class ServerSink:
     load: Callable[[], Driver]
     takes_backfill: bool = False
 
+    def place(self, settings: "Settings") -> str:
+        """Without any credentials, so safe to print."""
+        return f"{self.title} at {(getattr(settings, self.name) or 'localhost').rpartition('@')[2]}"
+
 
 def _elasticsearch() -> Driver:
     from batchscope.consumers import store

@@ -10,7 +10,7 @@ from functools import partial
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from batchscope.consumers.sinks import Driver
-from batchscope.runtime import freshness, health, telemetry
+from batchscope.runtime import freshness, health, logs, telemetry
 from batchscope.runtime.kafka import admin, changes, client, lag, reader
 from batchscope.runtime.kafka.client import Message
 from batchscope.runtime.kafka.holds import Holds, decode_until_newer
@@ -31,13 +31,16 @@ MAX_POLL_INTERVAL_MS = 86_400_000
 Offsets = dict[tuple[str, int], int]
 
 
-def consume(settings: Settings, group: str, driver: Driver, sink: Sink) -> None:
+def consume(settings: Settings, group: str, driver: Driver, sink: Sink, server: str = "its server") -> None:
     """Until the process is told to stop. What has not settled by then is written again at the next start."""
-    loop = health.Loop("consuming")
+    loop, names = health.Loop("consuming"), [topic.full_name(settings.prefix) for topic in driver.topics]
+    log.info("Reads %s from Kafka at %s. Writes to %s.", ", ".join(names), settings.kafka, server)
     with closing(Subscription(settings, group, driver, sink)) as subscription, health.watched(loop):
-        lag.watch(settings, group, [topic.full_name(settings.prefix) for topic in driver.topics], subscription.reached)
+        lag.watch(settings, group, names, subscription.reached)
         while not stopping.is_set():
             subscription.checkpoint(subscription.gather())
+            if telemetry.counts["records_in"]:
+                logs.once(f"The first records have reached {server}.")
             if subscription.topics.is_due:
                 subscription.topics.check()
             loop.progress()
@@ -50,7 +53,7 @@ class Subscription:
         self._topics = {topic.full_name(settings.prefix): topic for topic in driver.topics}
         needs = admin.Needs(driver.topics, [DEAD_LETTERS, *driver.writes], group, driver.describes)
         layout = retry_until_available(lambda: admin.ensure_topics(settings, needs))
-        self._publisher = Publisher(settings, layout, retry=True)
+        self._publisher = Publisher(settings, layout, retry=True, command=f"consume {group}")
         self.topics = changes.Watch(settings, layout, driver.topics)
         self._earlier = reader.Reader(settings, group)
         self._written: deque[tuple[float, Offsets]] = deque()
@@ -159,7 +162,7 @@ class Subscription:
         self._taken_over = list(partitions)
         self._reached = {(where.topic, where.partition): 0 for where in partitions}
         self._joining.end()
-        log.info("Reading %d partitions of %s.", len(partitions), ", ".join(self._topics))
+        log.info("Reading %d partitions.", len(partitions))
 
     def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._written.clear()

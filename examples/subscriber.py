@@ -12,12 +12,30 @@ import fastavro
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
+# The topic's schema, so that this file works alone. jobs.avsc describes the fields.
+FIELDS = [
+    ("string", "id"),
+    ("long", "revision"),
+    ("boolean", "in_totals"),
+    ("string", "cluster scheduler job status"),
+    (["null", "long"], "run"),
+    (["null", "string"], "user group account partition"),
+    (["null", "long"], "submitted_at started_at ended_at exit_code exit_signal"),
+    (["null", "double"], "request_cpus request_gpus request_memory_bytes wall_seconds cpu_seconds peak_memory_bytes"),
+    (["null", "double"], "queue_wait_seconds core_hours gpu_hours cpu_efficiency memory_efficiency"),
+    (["null", "double"], "badput_core_hours wasted_core_hours"),
+]
+SCHEMA = {
+    "type": "record",
+    "name": "batchscope.v1.FinishedJob",
+    "fields": [{"name": name, "type": kind} for kind, names in FIELDS for name in names.split()],
+}
+
 
 def load_schemas(folder):
     """Every version of the topic's schema, by the header that its messages start with."""
     schemas = {}
-    for path in folder.glob("jobs.*.avsc"):
-        schema = json.loads(path.read_bytes())
+    for schema in [SCHEMA, *(json.loads(path.read_bytes()) for path in folder.glob("jobs.*.avsc"))]:
         digest = fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")
         schemas[b"\xc3\x01" + bytes.fromhex(digest)] = fastavro.parse_schema(schema)
     return schemas
@@ -54,7 +72,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kafka", default="localhost:9092", help="brokers, comma-separated")
     parser.add_argument("--topic", default="batchscope.jobs.v1")
-    parser.add_argument("--schemas", type=Path, default=Path(__file__).parent / "../schemas/avro/frozen")
+    parser.add_argument("--schemas", type=Path, default=Path(), help="a folder with a later release's jobs.*.avsc")
     parser.add_argument("--registry", help="URL of the schema registry, if the site has one")
     parser.add_argument("-X", action="append", default=[], metavar="NAME=VALUE", help="a librdkafka setting")
     options = parser.parse_args()

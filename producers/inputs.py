@@ -41,6 +41,17 @@ class Inputs:
     def goes_on(self) -> bool:
         return self.any_live and not self.once
 
+    def described(self, settings: Settings) -> str:
+        parts = [
+            *(str(path) for path in (*self.paths[:3], *self.history_files)),
+            len(self.paths) > 3 and f"{len(self.paths) - 3:,} more paths",
+            self.pool and f"the pool {settings.pool}",
+            self.slurm_listener and f"what Slurm sends to {settings.slurm_listen}",
+            self.slurm_jobs and "squeue, sacct and sinfo",
+            self.host and "this node",
+        ]
+        return f"{', '.join(part for part in parts if part)}, as the cluster {settings.cluster}"
+
     def sources(self, settings: Settings, saved: SavedPosition) -> list[Source]:
         started = []
         if self.paths and not self.watch:

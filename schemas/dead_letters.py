@@ -17,6 +17,7 @@ class DeadLetter(Struct):
     topic: str | None = None
     key: bytes | None = None
     value: bytes | None = None
+    refused_by: str | None = None
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.reason}. {self.fix}"

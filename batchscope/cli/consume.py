@@ -21,7 +21,7 @@ def _consume(sink: ServerSink, config: Path | None, **flags: object) -> None:
         health.keep_checking(driver.probe(settings))
     opened = driver.open(settings)
     with migration.beside(settings) if sink is ELASTICSEARCH else nullcontext():
-        subscription.consume(settings, sink.name, driver, opened)
+        subscription.consume(settings, sink.name, driver, opened, sink.place(settings))
     options.finish(service=True)
 
 

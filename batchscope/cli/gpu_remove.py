@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, confirm
 
 from batchscope.cli import options
-from batchscope.schemas.errors import BatchscopeError, WrongUsage
+from batchscope.schemas.errors import BatchscopeError, NotFound, WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.query.gpu.workloads import Version
@@ -39,7 +39,7 @@ def remove(
     if from_server or (kafka and settings.elasticsearch):
         stores.append(settings)
 
-    # Kafka cannot be asked for a name, and may hold a workload that no store lists yet.
+    # Kafka may hold a workload that no store lists yet.
     versions = [] if kafka and "/" in name else _versions(stores, name)
     team, _, bare_name = (versions[0].workload if versions else name).rpartition("/")
     removal = workloads.removal_of(team or settings.team, bare_name)
@@ -47,6 +47,8 @@ def remove(
         _refuse_one_version(name)
     if fault := workloads.fault(removal):
         raise WrongUsage(name, fault, "Give NAME or TEAM/NAME.")
+    if kafka and not (versions or gpu_removal.may_be_in_kafka(settings, removal) or _versions(stores, name)):
+        raise NotFound(removal.key, f"Kafka at {kafka} has no such workload", "`batchscope gpu list` gives the names.")
     if not yes:
         _ask(removal.key, len({version.version for version in versions}))
 

@@ -99,12 +99,15 @@ def rocm(
 
 def publish(settings: "Settings", inputs: "Inputs") -> None:
     """A service waits for Kafka as long as it takes. A one-off command fails, so that a person or cron is told."""
+    from batchscope.runtime import logs
     from batchscope.runtime.database import folder_lock
     from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
 
     if inputs.goes_on:
         options.answer_probes(settings)
+        where = f"the topics {settings.prefix}.* of Kafka at {settings.kafka}"
+        logs.once(f"Reads {inputs.described(settings)}. Writes to {where}.")
     destination = KafkaDestination(settings, retry=inputs.goes_on)
     # Two would overwrite each other's place in the history. Without history, no folder is needed.
     is_locked = inputs.pool and (settings.history or settings.data.exists())

@@ -46,8 +46,9 @@ def run(
     """Run the whole pipeline in one process."""
     from batchscope import embedded
     from batchscope.consumers.graphite.sink import printing
+    from batchscope.consumers.sinks import configured
     from batchscope.producers.inputs import Inputs
-    from batchscope.runtime import lifecycle
+    from batchscope.runtime import lifecycle, logs
 
     if port is not None and not serve:
         raise WrongUsage("--port", "nothing is served", "Add --serve.")
@@ -87,6 +88,9 @@ def run(
         options.answer_probes(settings)
     sinks = embedded.server_sinks(settings) + ([printing(settings)] if print_points else [])
     with serving(settings) if serve else nullcontext():
+        if inputs.goes_on:
+            places = [f"the data folder {settings.data}", *(sink.place(settings) for sink in configured(settings))]
+            logs.once(f"Reads {inputs.described(settings)}. Writes to {', '.join(places)}.")
         embedded.run(settings, partial(inputs.sources, settings), sinks, retry=inputs.goes_on)
         options.finish(inputs.goes_on or serve)
         if serve:

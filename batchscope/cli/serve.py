@@ -44,13 +44,16 @@ def serve(
 
 
 def serve_until_stopped(settings: "Settings") -> None:
-    from batchscope.runtime import lifecycle
+    from batchscope.consumers.sinks import ELASTICSEARCH
+    from batchscope.runtime import lifecycle, logs
 
     lifecycle.stop_on_signals()
     options.answer_probes(settings)
     if settings.elasticsearch:
         options.keep_checking_elasticsearch(settings)
+    store = ELASTICSEARCH.place(settings) if settings.elasticsearch else f"the data folder {settings.data}"
     with serving(settings):
+        logs.once(f"Reads {store}.")
         lifecycle.stopping.wait()
 
 

@@ -11,6 +11,7 @@ def setup(
 ) -> None:
     """Create the topics and index templates. Safe to repeat."""
     from contextlib import closing
+    from dataclasses import replace
 
     from batchscope.runtime.kafka import admin, rights
 
@@ -18,7 +19,7 @@ def setup(
     # First, so that it also shows when the new topics are hidden from this user.
     if admin.may_have_acls(admin.connect(settings), settings):
         print(rights.listing(settings), flush=True)
-    layout = admin.ensure_topics(settings)
+    layout = admin.ensure_topics(replace(settings, kafka_create_topics=True))
     print(f"Kafka has the {len(layout.partitions)} topics {settings.prefix}.*")
     if settings.elasticsearch and not settings.elasticsearch_templates:
         print("Elasticsearch's templates are left to the site, as elasticsearch_templates is false")

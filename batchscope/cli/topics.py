@@ -11,6 +11,7 @@ from batchscope.schemas.errors import WrongUsage
 
 if TYPE_CHECKING:
     from batchscope.runtime.settings import Settings
+    from batchscope.schemas.dead_letters import DeadLetter
     from batchscope.schemas.stream import Record
     from batchscope.schemas.topics import Topic
 
@@ -34,7 +35,7 @@ def tail(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """Print a topic's records as JSON lines."""
+    """Print a topic's records as JSON lines. Exits with 1 if any cannot be read."""
     import msgspec
 
     from batchscope.schemas import writer
@@ -44,8 +45,15 @@ def tail(
     chosen = next((known for known in PUBLIC if topic in (known.name, known.full_name(settings.prefix))), None)
     if chosen is None:
         raise WrongUsage(topic, "it is no public topic", f"Choose from {', '.join(known.name for known in PUBLIC)}.")
-    for record in _records(settings, chosen, follow):
-        print(msgspec.json.encode(writer.to_plain(record)).decode(), flush=follow)
+    is_whole = True
+    for records, letters in _batches(settings, chosen, follow):
+        for record in records:
+            print(msgspec.json.encode(writer.to_plain(record)).decode(), flush=follow)
+        for letter in letters:
+            print(letter, file=sys.stderr)
+            is_whole = False
+    if not is_whole:
+        raise Exit(1)
 
 
 def dead_letters(
@@ -54,7 +62,7 @@ def dead_letters(
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
-    """List the input that was refused, and why."""
+    """List the input that was refused, by which command, and why."""
     settings = options.start_service(config, kafka=kafka, prefix=prefix)
     if replay:
         _replay(settings)
@@ -83,7 +91,8 @@ def _list(settings: "Settings") -> None:
                 if is_replayed(number, offset, letter):
                     replayed += 1
                 else:
-                    lines.append(f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}  {letter}")
+                    when = f"{datetime.fromtimestamp(letter.refused_at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+                    lines.append("  ".join(filter(None, (when, letter.refused_by, str(letter)))))
     if lines:
         print("\n".join(sorted(lines)))
     if replayed:
@@ -106,7 +115,7 @@ def _replay(settings: "Settings") -> None:
         raise Exit(1)
 
 
-def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Record]":
+def _batches(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[tuple[list[Record], list[DeadLetter]]]":
     from contextlib import closing
 
     from batchscope.runtime.kafka import admin, client
@@ -121,12 +130,7 @@ def _records(settings: "Settings", topic: "Topic", follow: bool) -> "Iterator[Re
             for partition in partitions:
                 end = reader.bounds(name, partition)[1]
                 for messages in reader.read(name, partition, offsets[partition], end):
-                    records, letters = client.decode_all(
-                        ((topic, each) for each in messages), settings, skip_newer=True
-                    )
-                    yield from records
-                    for letter in letters:
-                        print(letter, file=sys.stderr)
+                    yield client.decode_all(((topic, each) for each in messages), settings, skip_newer=True)
                     if stopping.is_set():
                         return
                 offsets[partition] = end

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
+from functools import cache
 
 
 class _JsonLines(logging.Formatter):
@@ -28,6 +29,11 @@ def configure(level: str, form: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.INFO if level == "debug" else logging.CRITICAL, force=True)
     logging.getLogger("batchscope").setLevel(level.upper())
     logging.captureWarnings(form == "json")
+
+
+@cache
+def once(line: str) -> None:
+    logging.getLogger("batchscope").info("%s", line)
 
 
 def last_words(line: str) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from contextlib import ExitStack
 from deploy.local import CondorPool, Elasticsearch, Graphite, InfluxDB, Kafka, OpenSearch, StartFailed, Unavailable
 from deploy.local.graphite import REPLAY_RETENTION
 from deploy.local.kubernetes import Kubernetes
+from deploy.local.process import interrupt_on_signals
 from deploy.local.server import Server
 from deploy.local.slurm import Slurm
 
@@ -41,8 +41,7 @@ def main() -> int:
         if name not in servers:
             parser.error(f"no server is named {name!r}; choose from {', '.join(servers)}")
 
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, _interrupt)
+    interrupt_on_signals()
     try:
         serve([servers[name]() for name in dict.fromkeys(arguments.names or DEFAULT)], optional=not arguments.names)
     except KeyboardInterrupt:
@@ -72,13 +71,6 @@ def serve(servers: list[Server], optional: bool) -> None:
             print("Ready. Ctrl-C stops the servers and deletes their data.", file=sys.stderr)
             while True:
                 time.sleep(3600)
-
-
-def _interrupt(*_: object) -> None:
-    # A second signal must not cut the clean-up short.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, signal.SIG_IGN)
-    raise KeyboardInterrupt
 
 
 if __name__ == "__main__":

@@ -50,6 +50,10 @@ class Daemon:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    def status(self) -> int | None:
+        """None while it runs."""
+        return self._process.poll()
+
     def stop(self, grace_seconds: float) -> None:
         """Ask the program to exit, and kill whatever is left of its group once it has or the time is up."""
         if grace_seconds:
@@ -80,6 +84,18 @@ def run(command: Command, env: Mapping[str, str], folder: Path, *, keeps_root: b
         output = (done.stdout + done.stderr).strip()[-2000:]
         raise StartFailed(f"{Path(command[0]).name} exited with {done.returncode}: {output}")
     return str(done.stdout)
+
+
+def interrupt_on_signals() -> None:
+    """SIGTERM then raises KeyboardInterrupt, as Ctrl-C does. A second signal does not cut the clean-up short."""
+
+    def interrupt(*_: object) -> None:
+        for stop_signal in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop_signal, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, interrupt)
 
 
 def _environment(env: Mapping[str, str], folder: Path) -> dict[str, str]:

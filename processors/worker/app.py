@@ -22,6 +22,7 @@ from batchscope.runtime.kafka.reader import Reader
 from batchscope.runtime.lifecycle import retry_until_available, stopping
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.errors import BatchscopeError, Unavailable
+from batchscope.schemas.topics import PUBLIC
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,9 @@ MAX_STOP_SECONDS = 15
 
 def run(settings: Settings) -> None:
     """Until the process is told to stop."""
+    reads, writes = (", ".join(t.name for t in some if t in PUBLIC) for some in (stages.READS, stages.WRITES))
+    where = f"the topics {settings.prefix}.*.v1 of Kafka at {settings.kafka}"
+    log.info("Reads %s. Writes %s. These are %s. Its cache is in %s.", reads, writes, where, settings.data)
     needs = admin.Needs(stages.READS, stages.WRITES, GROUP)
     layout = retry_until_available(lambda: admin.ensure_topics(settings, needs, upgrade.NEEDS))
     retry_until_available(lambda: _check_partitions(settings, layout))
@@ -92,7 +96,8 @@ async def _serve(settings: Settings, layout: Layout) -> None:
     }
     agents = []
     for stage in stages.ALL:
-        connections = Connections(settings, layout, Publisher(settings, layout, retry=True), Reader(settings, GROUP))
+        publisher = Publisher(settings, layout, retry=True, command="process")
+        connections = Connections(settings, layout, publisher, Reader(settings, GROUP))
         agents.append(StageAgent(app, stage, connections))
 
     joining = health.NotReady().begin("joining its consumer group")

@@ -8,7 +8,7 @@ from pathlib import Path
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
 from batchscope.processors.worker.restoring import Restorer
-from batchscope.runtime import database, freshness, health, telemetry
+from batchscope.runtime import database, freshness, health, logs, telemetry
 from batchscope.runtime.kafka import changes, client
 from batchscope.runtime.kafka.admin import Layout
 from batchscope.runtime.kafka.client import Message, NewerRelease
@@ -120,6 +120,8 @@ class Shard:
         self._database.commit()
         # 5. The worker commits this.
         self.next_offset = next_offset
+        if records:
+            logs.once(f"The first records have gone through the stage {self._stage.name}.")
 
     def _without_gaps(self, messages: Sequence[Message], end: int) -> Iterator[Sequence[Message]]:
         """Faust can drop fetched messages around a rebalance. Offsets show that, and they are fetched again here."""

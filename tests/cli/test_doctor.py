@@ -37,7 +37,7 @@ def test_each_server_that_is_down_is_named_and_no_secret_is(tmp_path):
 
 def test_faulty_topics_and_templates_are_found_and_nothing_is_created(kafka, opensearch, deploy, prefix):
     site = deploy(kafka=kafka.bootstrap, elasticsearch=opensearch.url)
-    admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
+    admin = AdminClient({"bootstrap.servers": kafka.bootstrap, "log_level": 0})
     made = [
         NewTopic(f"{prefix}.samples.v1", 2),
         NewTopic(f"{prefix}.internal-cells.v1", 1, config={"cleanup.policy": "compact", "retention.ms": "86400000"}),

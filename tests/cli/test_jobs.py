@@ -54,3 +54,7 @@ def test_a_real_job_agrees_with_what_its_tasks_said(shared_data, tmp_path):
     assert made["run"]["cpu_seconds"] == pytest.approx(said, rel=0.05)
     assert made["advice"] == []
     assert any("too short" in note for note in made["notes"])
+
+
+def test_an_unknown_status_gets_the_nearest_one(data):
+    assert "Did you mean running?" in batchscope("jobs", "--status", "runing", "--data", data, expect=2).stderr

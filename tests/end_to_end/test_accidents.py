@@ -49,7 +49,7 @@ def test_added_partitions_stop_the_workers_for_good_and_the_doctor_says_why(depl
     site.wait_until_read("process", topics.JOB_FACTS)
     # All alike, so that no two topics differ.
     more = [NewPartitions(topic.full_name(site.prefix), 5) for topic in topics.ALL]
-    admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
+    admin = AdminClient({"bootstrap.servers": kafka.bootstrap, "log_level": 0})
     for added in admin.create_partitions(more).values():
         added.result()
     assert worker.process.wait(60) == 1 and "partitions were added to the 3 that it had" in worker.log
@@ -63,7 +63,10 @@ def test_a_topic_that_is_made_again_stops_its_readers_until_they_are_restarted(d
     readers = site.start("process"), site.start("consume", "elasticsearch")
     send_job(site, "1")
     site.wait_until_read("elasticsearch", topics.LEDGER)
-    admin, name = AdminClient({"bootstrap.servers": kafka.bootstrap}), topics.SLURM_JOBS.full_name(site.prefix)
+    admin, name = (
+        AdminClient({"bootstrap.servers": kafka.bootstrap, "log_level": 0}),
+        topics.SLURM_JOBS.full_name(site.prefix),
+    )
     admin.delete_topics([name])[name].result()
     try:
         admin.create_topics([NewTopic(name, 3)])[name].result()

@@ -44,6 +44,10 @@ def test_report_15_a_teams_workloads_are_shared_and_last_until_removed(deploy, k
 
     site.run("gpu", "remove", "train", "--yes", "--kafka", kafka.bootstrap)
     eventually(holds)
+    for absent in ("train", "nobody/train"):
+        alone = {"BATCHSCOPE_ELASTICSEARCH": "", "BATCHSCOPE_TEAM": labels[labels.index("--team") + 1]}
+        said = site.run("gpu", "remove", absent, "--yes", "--kafka", kafka.bootstrap, env=alone, expect=1).stderr
+        assert "has no such workload" in said
 
     # A new import, and then everything from before it once more, on all three topics.
     earlier = [

@@ -90,7 +90,7 @@ def test_a_worker_waits_at_a_newer_message_and_hands_its_partition_to_a_newer_wo
     site.wait_until_read("process", topics.SAMPLES)
     assert site.progress("process", topics.SLURM_JOBS) == (0, 1)
     assert [letter.topic for letter in site.records(topics.DEAD_LETTERS)] == [topics.HISTORY.full_name(site.prefix)] * 2
-    said = site.run("tail", "samples")
+    said = site.run("tail", "samples", expect=1)
     assert len(said.stdout.splitlines()) == 2
     assert "a newer batchscope wrote it" in said.stderr
 
@@ -185,4 +185,4 @@ def test_a_header_that_is_not_text_is_no_mark(site, publisher):
     stranger = Producer(client.config(site.settings))
     stranger.produce(topics.JOBS.full_name(site.prefix), UNKNOWN_SCHEMA, headers=[(b"\xff", b"1")])
     assert stranger.flush(30) == 0
-    assert "is not this topic's. If a newer" in site.run("tail", "jobs").stderr
+    assert "is not this topic's. If a newer" in site.run("tail", "jobs", expect=1).stderr

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zlib
@@ -57,7 +58,8 @@ def test_totals_are_exact_after_repeats_revisions_epochs_and_a_registry_outage(k
         site.wait_until_read("process", topics.SLURM_JOBS, topics.JOB_FACTS)
         worker.stop()
         name = topics.JOBS.full_name(site.prefix)
-        command = [sys.executable, EXAMPLE, "--kafka", kafka.bootstrap, "--topic", name, "--registry", registry.url]
+        alone = shutil.copy(EXAMPLE, tmp_path)
+        command = [sys.executable, alone, "--kafka", kafka.bootstrap, "--topic", name, "--registry", registry.url]
         lines = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=60).stdout.splitlines()
 
     totals = {row["user"]: (row["jobs"], row["core_hours"]) for row in map(json.loads, lines)}

@@ -19,7 +19,9 @@ def frozen_schemas(tree):
 def _consumer(site, group):
     group_id = f"{site.prefix}.{group}"
     options = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 20}
-    return Consumer({"bootstrap.servers": site.env["BATCHSCOPE_KAFKA"], "group.id": group_id, **options})
+    return Consumer(
+        {"bootstrap.servers": site.env["BATCHSCOPE_KAFKA"], "group.id": group_id, "log_level": 0, **options}
+    )
 
 
 def _partitions(site, topic):

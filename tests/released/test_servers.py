@@ -30,7 +30,7 @@ def sites(old, new, kafka, opensearch, tmp_path_factory):
 
 
 def test_public_topics_keep_their_names_partitions_and_retention(sites, kafka):
-    admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
+    admin = AdminClient({"bootstrap.servers": kafka.bootstrap, "log_level": 0})
 
     def topics(site):
         found = {}

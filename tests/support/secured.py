@@ -72,7 +72,7 @@ class SecuredKafka(Kafka):
 
     def _launch(self):
         super()._launch()
-        self.admin = kafka.AdminClient({"bootstrap.servers": self.bootstrap})
+        self.admin = kafka.AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
 
     def scram(self, user, mechanism="SCRAM-SHA-512", password=PASSWORD):
         """Set the user's password, and return the settings that log in with it."""

@@ -133,7 +133,7 @@ def ensure_topics(settings: Settings, *needs: Needs) -> Layout:
                 time.sleep(0.05)
                 found, missing = look()
         if missing:
-            fix = "Have an administrator run `batchscope setup`, with kafka_create_topics true."
+            fix = "Have an administrator run `batchscope setup`."
             raise Unavailable(f"topic {missing[0].full_name(settings.prefix)}", "it does not exist", fix)
         lacked = [right for each in needs for right in _lacked(admin, settings, each, found)]
         if not needs:

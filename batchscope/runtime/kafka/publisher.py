@@ -7,8 +7,9 @@ from contextlib import closing
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from msgspec import structs
 
-from batchscope.runtime import health, telemetry
+from batchscope.runtime import health, logs, telemetry
 from batchscope.runtime.database import Positions, connect
 from batchscope.runtime.kafka import client, security
 from batchscope.runtime.kafka.admin import Layout, Needs, ensure_topics
@@ -34,7 +35,8 @@ MAX_MESSAGE_BYTES = 999_000
 class Publisher:
     """With retry=True it waits out an outage of any length. Otherwise it gives up after `kafka_timeout_seconds`."""
 
-    def __init__(self, settings: Settings, layout: Layout, *, retry: bool) -> None:
+    def __init__(self, settings: Settings, layout: Layout, *, retry: bool, command: str | None = None) -> None:
+        self._command = command
         self._settings = settings
         self._layout = layout
         self._retry = retry
@@ -60,6 +62,8 @@ class Publisher:
 
     def send(self, record: Record, partition: int | None = None, topic: Topic | None = None) -> None:
         """A raw record or a job goes to the partition of its key. Another result goes to that of its input."""
+        if isinstance(record, DeadLetter):
+            record = structs.replace(record, refused_by=self._command)
         topic = topic or topics.of(record)
         key = record.key.encode() if isinstance(record, RawRecord | Job | JobHour | FinishedJob) else None
         value = codec.encode(record, self._schema_id(topic))
@@ -151,7 +155,7 @@ class KafkaDestination:
         """Comes before the first checkpoint."""
         ensure = partial(ensure_topics, self._settings, Needs(write=[topics.DEAD_LETTERS]))
         layout = retry_until_available(ensure) if self._retry else ensure()
-        self._publisher = Publisher(self._settings, layout, retry=self._retry)
+        self._publisher = Publisher(self._settings, layout, retry=self._retry, command="produce")
 
     def saved(self, key: str) -> str | None:
         if not self._path.exists():
@@ -163,6 +167,8 @@ class KafkaDestination:
         for record in records:
             self._publisher.send(record)
         self._publisher.confirm()
+        if self._retry and not all(isinstance(record, DeadLetter) for record in records):
+            logs.once("The first records have reached Kafka.")
         if positions:
             with closing(connect(self._path)) as database, database:
                 saved = Positions(database)

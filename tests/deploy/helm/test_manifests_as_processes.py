@@ -39,7 +39,6 @@ def test_probes_answer_and_data_arrives(deploy, tmp_path, kafka, opensearch, gra
             "serve_keys": {"name": "site", "key": "keys"},
             "slurm_listen_password": {"name": "site", "key": "slurm"},
         },
-        "setup": {"settings": {"kafka_create_topics": True}},
         "processor": component(),
         "consumers": {"elasticsearch": component(), "graphite": component()},
         "api": component(serve_port=free_port()),

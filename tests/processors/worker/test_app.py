@@ -69,7 +69,7 @@ def test_workers_join_leave_and_die_and_the_result_is_exact(kafka, deploy):
     third.stop()
 
     assert {(letter.key, letter.value) for letter in site.records(topics.DEAD_LETTERS)} == {(b"key", b"not avro")}
-    assert "partition 0, offset" in site.run("dead-letters").stdout
+    assert f"  process  topic {site.prefix}.samples.v1, partition 0, offset" in site.run("dead-letters").stdout
 
 
 def test_sigterm_publishes_and_commits_the_minutes_in_hand(kafka, deploy):

@@ -72,7 +72,7 @@ def test_after_a_lost_disk_new_minutes_do_not_wait_for_old_state_and_late_sample
     layout, reader = admin.ensure_topics(site.settings), Reader(site.settings, "process")
     publisher, producer = (
         Publisher(site.settings, layout, retry=False),
-        Producer({"bootstrap.servers": kafka.bootstrap}),
+        Producer({"bootstrap.servers": kafka.bootstrap, "log_level": 0}),
     )
 
     def sample(hours_ago, second):
