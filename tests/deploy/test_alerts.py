@@ -24,4 +24,4 @@ def test_each_alert_fires_in_a_case():
 
 
 def test_each_alert_has_its_section():
-    assert re.findall(r"(?m)^### (Batchscope\w+)$", (ROOT / "docs/operations.md").read_text()) == ALERTS
+    assert re.findall(r"(?m)^### (Batchscope\w+)$", (ROOT / "docs/monitoring.md").read_text()) == ALERTS

@@ -40,7 +40,7 @@ def parse(arguments, environment):
     """The settings that a command would start with. It raises for a wrong command, flag or variable."""
     command = typer.main.get_command(application())
     rest = list(arguments)
-    while hasattr(command, "commands"):
+    while hasattr(command, "commands") and not (command.invoke_without_command and (rest or ["-"])[0].startswith("-")):
         command = command.commands[rest.pop(0)]
     command.make_context("batchscope", rest)
     with mock.patch.dict(os.environ, environment):

@@ -1,4 +1,5 @@
 # docs/helm.md explains these. Every component also takes `settings`, `secrets`, `image` and the keys of `pods`.
+# The defaults fit 400 nodes that always run four jobs. docs/operations.md sizes a larger site.
 
 image:
   # No image is published: build and push your own.

@@ -1,4 +1,4 @@
-# Prometheus rules for batchscope's own processes. docs/operations.md has a section for each alert.
+# Prometheus rules for batchscope's own processes. docs/monitoring.md has a section for each alert.
 # They expect a scrape at least every minute. BatchscopeDown expects "batchscope" in the job's name.
 groups:
   - name: batchscope
