@@ -68,5 +68,5 @@ def tiles(page):
 def rows(page, section):
     """The cells' text, in the table of the element with this id."""
     body = page.partition(f'id="{section}"')[2].partition("<tbody>")[2].partition("</tbody>")[0]
-    cells = (re.findall(r"<td[^>]*>(.*?)</td>", row, re.DOTALL) for row in body.split("<tr>")[1:])
+    cells = (re.findall(r"<td[^>]*>(.*?)</td>", row, re.DOTALL) for row in re.split(r"<tr\b", body)[1:])
     return [[html.unescape(re.sub(r"<[^>]*>", "", cell)) for cell in row] for row in cells]

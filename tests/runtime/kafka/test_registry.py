@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import sys
 
 import pytest
@@ -16,6 +17,7 @@ from batchscope.runtime.settings import Settings
 from batchscope.schemas import codec, topics
 from batchscope.schemas.errors import BatchscopeError, Unavailable, WrongUsage
 from batchscope.schemas.jobs import FinishedJob
+from tests.support.certificates import Authority
 from tests.support.registry import StubRegistry
 
 JOB = FinishedJob(id="c/1#5", revision=7, in_totals=True, cluster="c", scheduler="slurm", job="1", status="failed")
@@ -101,3 +103,13 @@ def test_a_password_reaches_the_registry_whole_from_the_url_or_the_settings(stub
     ):
         assert registry_of(Settings(**given)).register("p.jobs.v1", SCHEMA) == 1
     assert stub.logins == {f"ann:{password}"}
+
+
+def test_a_registry_with_the_sites_own_ca_is_trusted_only_once_that_is_named(tmp_path):
+    authority, tls = Authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.issue("registry"))
+    with StubRegistry(tls) as stub:
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            registry_of(Settings(schema_registry=stub.url)).register("p.jobs.v1", SCHEMA)
+        trusting = Settings(schema_registry=stub.url, schema_registry_ca=authority.ca)
+        assert registry_of(trusting).register("p.jobs.v1", SCHEMA) == 1

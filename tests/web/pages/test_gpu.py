@@ -52,3 +52,17 @@ def test_the_roofline_has_the_ceilings_of_a_real_capture(site, shared_data):
     )
     [fp64] = [trace for trace in traces if trace["name"].startswith("FP64:")]
     assert fp64["y"] == pytest.approx([float(measured["FP64Flops"])] * 2, 0.02)
+
+
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+def test_beside_a_baseline_it_shows_kernels_that_came_and_went_and_what_changed_most(site, tmp_path):
+    counters = ["SQ_WAVES", "SQ_INSTS_SMEM", "SQ_INSTS_BRANCH", "SQ_INSTS_SALU"]
+    for other, per_wave in (("old", (10, 10, 10)), ("fresh", (40, 5, 10))):
+        counts = [100, *(100 * count for count in per_wave)]
+        dispatches = [("gemm", 0, 1, 3001, *counts), (other, 0, 5000, 6000, *counts)]
+        load(site, write_workload(tmp_path / "train", dispatches, counters), "ml")
+    page = get(site, "/gpu?baseline=ml/train@1")
+    kernels = [(row[0], row[-1]) for row in rows(page, "kernels")]
+    assert kernels == [("gemm", "+0.0%"), ("fresh", "new"), ("old", "gone")]
+    changed = [(row[0].partition(" in ")[0], row[3]) for row in rows(page, "changed")]
+    assert list(dict.fromkeys(changed)) == [("SMEM", "+300.0%"), ("Branch", "-50.0%")]
