@@ -34,7 +34,8 @@ _OF_JOBS = frozenset(("state", "st", "user", "jobname", "submit", "start", "elap
 _OF_SACCT = frozenset(("reqmem", "reqcpus", "reqtres", "alloctres", "totalcpu", "maxrss", "cputimeraw"))
 _TELLING = re.compile("|".join(("job_?id", "sluid", "nodelist", *_OF_SACCT)), re.IGNORECASE)
 _NAME = re.compile(r"[\w()/: ]*")
-_SEPARATOR = re.compile(r"\w+([^\w\s\"]{2,})")
+# A single mark will do, unless values hold it or a spreadsheet writes it.
+_SEPARATOR = re.compile(r"\w+([^\w\s\"]{2,}|[^\w\s\",;:.=/()+-])")
 _MAX_LENGTH = 20_000
 # A shorter delimiter may occur in a job's name.
 _SECRET_LENGTHS = range(100, 7, -1)
@@ -99,7 +100,10 @@ def kind_of(header: Header) -> ListingType:
     """Raises ValueError if no row can be used."""
     columns = header.columns.keys()
     if header.layout == "spreadsheet":
-        raise ValueError("its first line is not a header with | between the names, and no quotes")
+        raise ValueError(
+            "it has commas, semicolons, tabs or quotes between its columns, as from a spreadsheet, which alters ids and"
+            " times: give sacct -P and no --delimiter, or put | between the columns of squeue or sinfo"
+        )
     if not columns & IDS:
         if "nodelist" not in columns or columns & _OF_SACCT:
             raise ValueError(f"it does not give the jobs' ids: add the column JobIDRaw, {ADD_COLUMNS}")
@@ -111,6 +115,8 @@ def kind_of(header: Header) -> ListingType:
     # squeue writes its names in capitals. Without a time, a whole queue could not be dated.
     if not columns & {"submit", "start"} and "".join(header.names).isupper():
         raise ValueError("it has neither a submit time nor a start time: add SubmitTime and StartTime to squeue's -O")
+    if "state" not in columns and "st" in columns:
+        raise ValueError("its states are abbreviated: give squeue %T in place of %t, or State in place of StateCompact")
     if "state" not in columns:
         raise ValueError(f"it does not give the jobs' states: add the column State, {ADD_COLUMNS}")
     # sacct calls these Submit and Start.

@@ -12,7 +12,8 @@ from batchscope.producers.slurm.jobs.steps import Step
 from batchscope.schemas.ads import MAX_TIME
 from batchscope.schemas.slurm_jobs import SlurmJob, SlurmNode
 
-_START = re.compile(r'\{\s*"(meta|jobs|nodes|sinfo)"\s*:')
+# Any of Slurm's keys may come first, as after `jq -S`.
+_START = re.compile(r'\{\s*"(meta|jobs|nodes|sinfo|errors|warnings|last_backfill|last_update)"\s*:')
 _SIGN = re.compile(r'"(Slurm|slurm|accrue_time|allocation_nodes|burstbuffer_network_address|sinfo)"\s*:')
 _LISTS = ("jobs", "nodes", "sinfo")
 # Flags that squeue shows in place of the base state.

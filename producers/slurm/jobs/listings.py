@@ -29,6 +29,9 @@ JOBS_PER_BATCH = 500
 GREETING_LINES = 50
 # What squeue and sinfo print before each cluster's table, with -M.
 _CLUSTER = re.compile(r"CLUSTER: (\S+)\s*")
+_NO_HEADER = (
+    "looks like a job, but no header names its columns: leave out -n, -h or --noheader, and keep the first line"
+)
 _ROWS = {"secret": tables.secret_rows, "separated": tables.separated_rows, "aligned": tables.aligned_rows}
 
 
@@ -55,6 +58,9 @@ def parse(output: bytes | str, place: object, delimiter: str | None = None) -> L
 
 
 def recognises(head: str) -> bool:
+    # So that `read` can say what it lacks.
+    if tables.looks_like_row(head.lstrip().partition("\n")[0]):
+        return True
     lines = Lines(io.StringIO(head, newline=None))
     greeting = islice((line for line in lines if not line.isspace()), GREETING_LINES + 1)
     return any(_starts_listing(lines, None, line) and not _CLUSTER.fullmatch(line) for line in greeting)
@@ -71,7 +77,10 @@ def read(jobs: Spool, text: TextIO, delimiter: str | None = None) -> Iterator[Li
             continue
         is_json = line.lstrip().startswith("{") and not (delimiter or follows_unusable)
         if not (is_json or _starts_listing(lines, delimiter, line)):
-            if not (line.isspace() or follows_unusable):
+            if not (strays or follows_unusable) and tables.looks_like_row(line):
+                yield Listing(unusable=f"line {lines.place_of(line)} {_NO_HEADER}")
+                count, follows_unusable = count + 1, True
+            elif not (line.isspace() or follows_unusable):
                 stray, strays = stray or f"line {lines.place_of(line)} starts with {line[:40]!r}", strays + 1
             yield None
             continue

@@ -97,7 +97,7 @@ class Spool:
                 job.wall_seconds = (job.wall_seconds or 0.0) + max((jobs.listing.time or 0) - run.resumed_at, 0)
             add_usage(job, run.steps, may_lack_steps=self._may_lack_steps)
             if job.missing_columns:
-                job.missing_columns = facts.still_missing(job)
+                job.missing_columns = facts.still_missing(job, has_steps=bool(run.steps))
             yield job
 
     def _hold(self, number: int, run: Run) -> None:

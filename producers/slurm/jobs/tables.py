@@ -8,6 +8,7 @@ from batchscope.producers.files.opening import MAX_LINE_CHARACTERS
 from batchscope.producers.slurm.jobs.headers import IDS, Header, column, header_of
 from batchscope.producers.slurm.jobs.lines import Lines
 from batchscope.producers.slurm.jobs.readings import FREE_TEXT, only_reading
+from batchscope.producers.slurm.jobs.steps import AROUND
 
 Row = dict[str, str]
 # A row or what is wrong with it, after the number of its first line.
@@ -24,6 +25,25 @@ _STATES = (
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PENDING"),
     *("PREEMPTED", "REQUEUED", "RESIZING", "REVOKED", "RUNNING", "SUSPENDED", "TIMEOUT"),
 )
+
+_MARKS = re.compile(r"[|;\t#!~^@]+|[^\w\x00-\x7f]")
+# An id, a state, and a time, a duration or an exit code.
+_CELLS_OF_A_JOB = (
+    re.compile(r"\d+([_+.]\S+)?"),
+    re.compile(rf"({'|'.join(_STATES)}|R|PD)( by \d+|\+)?"),
+    re.compile(r"[\dT-]+:[\d:.]+|\d{10}"),
+)
+
+
+def looks_like_row(line: str) -> bool:
+    """Whether it may be a job's line from a table without a header."""
+    cells = _MARKS.split(line[:_MAX_BROKEN_ROW_CHARACTERS].strip())
+    if len(cells) == 1:
+        cells = cells[0].split()
+        # Any log has such words, but few start with an id.
+        if not (cells and _CELLS_OF_A_JOB[0].fullmatch(cells[0])):
+            return False
+    return all(any(map(shape.fullmatch, cells)) for shape in _CELLS_OF_A_JOB)
 
 
 def secret_rows(header: Header, lines: Lines, ends: Ends) -> Rows:
@@ -127,7 +147,7 @@ def _aligned_row(line: str, names: list[str], columns: dict[str, int], spans: li
         start, end = spans[index]
         # A name is still of use when it is cut, and the + shows it.
         if name != "jobname" and row[name].endswith("+") and len(row[name].encode()) >= end - start:
-            row[name] = _certain_part(name, row[name])
+            row[name] = _certain_part(name, row[name], row.get("jobname", ""))
             if name not in ("state", *IDS) or not row[name]:
                 cut.append(names[index])
     if cut and not (row.get("state") and (row.get("jobidraw") or row.get("jobid"))):
@@ -135,13 +155,14 @@ def _aligned_row(line: str, names: list[str], columns: dict[str, int], spans: li
     return row | {CUT: ",".join(cut)}
 
 
-def _certain_part(name: str, cell: str) -> str:
+def _certain_part(name: str, cell: str, job_name: str) -> str:
     if name == "state":
         states = [state for state in _STATES if state.startswith(cell[:-1].partition(" ")[0])]
         return states[0] if len(states) == 1 else ""
     if name in IDS:
         # As in 12345678.ba+, where only the step's name is cut.
         job, dot, step = cell.partition(".")
-        steps = (whole for whole in ("batch", "extern", "interactive") if step[:-1] and whole.startswith(step[:-1]))
+        # If none of it is left, as in 12345678_1.+, JobName has it.
+        steps = (whole for whole in AROUND if (whole.startswith(step[:-1]) if step[:-1] else whole == job_name))
         return f"{job}.{next(steps, step)}" if dot else ""
     return cell.rpartition(",")[0] if "tres" in name else ""

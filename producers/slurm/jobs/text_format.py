@@ -62,7 +62,10 @@ def _add_job_or_step(listing: Listing, jobs: Spool, row: Row, cluster: str, miss
         step = name if (name := row.get("jobname", "")) in AROUND else "?"
     if step:
         if not jobs.add_step(cluster, job_id, _step(step, row)) and not listing.faults:
-            raise ValueError("its id is that of a step, and no line of that job comes before it")
+            raise ValueError(
+                "its id is that of a step, and no line of that job comes before it: ask sacct for whole jobs,"
+                " and neither filter nor sort its lines"
+            )
         return
     job = _job(job_id, row, accounted=listing.kind == "accounting")
     job.missing_columns = missing

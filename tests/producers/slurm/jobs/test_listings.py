@@ -183,11 +183,66 @@ JobID           JobName      User    Elapsed      State      Start  AllocTRES   
         ("JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)\n1 a b c R 0:01 1 n1\n", "squeue --json"),
         (f"JobID|User|Submit\n1|bob|{T0}\n", "add the column State"),
         (f"JOBID STATE SUBMIT_TIME\n1 PENDING {T0}\n", "put | between"),
+        (f"JOBID|ST|SUBMIT_TIME\n1|PD|{T0}\n", "%T in place of %t"),
+        ("JobID;State\n1;FAILED\n", "semicolons"),
+        ("JobID\tState\n1\tFAILED\n", "give sacct -P and no --delimiter"),
+        ("JobID|State\n1.0|FAILED\n", "ask sacct for whole jobs"),
+        ("7|bob|FAILED|00:01:00\n" * 60, "--noheader"),
+        ("bob§7_1§CANCELLED by 5§2026-01-05T10:00:00§\n", "--noheader"),
+        (f"7|#PENDING|#{T0}\n", "--noheader"),
+        ("7   work   4  COMPLETED   0:0\n", "--noheader"),
+        ("   7 short work bob  R  1:05  1 n1\n", "--noheader"),
     ],
 )
 def test_a_table_that_cannot_be_read_names_the_fix(tmp_path, content, fix):
     [letter] = read_text(tmp_path, content)
     assert fix in letter.reason
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["10:00:00 job 7 FAILED", "10:00:00 | 7 | FAILED", '{"id":"7","state":"FAILED","at":"1:00"}', "7|bob|1:00", ""],
+)
+def test_a_log_is_not_taken_for_a_table_without_a_header(line):
+    assert not listings.recognises(line + "\n")
+
+
+def test_jobs_before_the_header_are_not_passed_over_as_a_greeting(tmp_path):
+    items = read_text(tmp_path, f"1|FAILED|{T0}\nJobID|State|Submit\n2|FAILED|{T0}\n")
+    [letter] = only(DeadLetter, items)
+    assert letter.reason.startswith("line 1 looks like a job")
+    assert list(jobs_in(items)) == ["2"]
+
+
+@pytest.mark.parametrize("mark", "§#~")
+def test_a_delimiter_may_be_one_character(tmp_path, mark):
+    [job] = all_jobs(read_text(tmp_path, "JobID|User|State|Elapsed|\n7|bob|FAILED|01:00:00|\n".replace("|", mark)))
+    assert (job.id, job.user, job.wall_seconds) == ("7", "bob", 3600)
+
+
+@pytest.mark.parametrize("key", ["errors", "warnings", "last_backfill", "last_update"])
+def test_json_may_start_with_any_of_slurms_keys(tmp_path, key):
+    output = json.dumps({key: None, "jobs": [{"accrue_time": T0, "job_id": 7, "job_state": ["PENDING"]}]})
+    assert list(jobs_in(read_text(tmp_path, output))) == ["7"]
+
+
+def test_a_step_whose_id_is_cut_at_the_dot_is_known_by_its_name(tmp_path):
+    table = """\
+JobID           JobName      State     MaxRSS
+------------ ---------- ---------- ----------
+12345678_1         work     FAILED
+12345678_1.+      batch     FAILED      2048K
+"""
+    [job] = all_jobs(read_text(tmp_path, table))
+    assert (job.failed_step, job.peak_memory_bytes) == ("batch", 2**21)
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_run"), [("7|TIMEOUT\n", True), ("7|CANCELLED\n7.0|CANCELLED\n", True), ("7|CANCELLED\n", False)]
+)
+def test_a_job_that_ran_lacks_its_usage_also_without_times(tmp_path, rows, has_run):
+    [job] = all_jobs(read_text(tmp_path, "JobID|State\n" + rows))
+    assert ("TotalCPU" in job.missing_columns) == has_run
 
 
 @pytest.mark.parametrize("seed", range(4))
