@@ -4,10 +4,12 @@ A store merges each series' minutes by the hour. While it has all of an hour's m
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from batchscope.schemas import catalogue
 from batchscope.schemas.arrays import Floats, Integers
 from batchscope.schemas.statistics import HOUR, MINUTE
 
@@ -45,13 +47,28 @@ def summaries(
     found = dict(earlier)
     for place, (name, new) in enumerate(zip(metrics, _merged(marked, numbers), strict=True)):
         old = earlier.get(name)
-        if old is None or (not old["marks"] & ~new["marks"] & ~PARTIAL and new["numbers"][0] >= old["numbers"][0]):
+        if old is None or (
+            not old["marks"] & ~new["marks"] & ~PARTIAL and may_include(name, new["numbers"], old["numbers"])
+        ):
             found[name] = new
         else:
             lacks = marked & old["marks"] & ~PARTIAL == 0
             both = np.vstack([numbers[lacks, place], old["numbers"]])
             [found[name]] = _merged(np.append(marked[lacks], old["marks"]), both[:, None])
     return {name: summary for name, summary in found.items() if summary["marks"]}
+
+
+def may_include(metric: str, new: Sequence[Any], old: Sequence[Any]) -> bool:
+    """Whether the samples behind `new` can include all those behind `old`. Both have NUMBERS.
+
+    A late roll-up may have only its late members, and these can have more samples than all the others had.
+    """
+    (count, low, high, summed), (old_count, old_low, old_high, old_sum) = new[:4], old[:4]
+    if not ((found := catalogue.find(metric)) and found[0].sampled):
+        # A later poll takes the place of an earlier one in its minute.
+        return bool(count >= old_count)
+    has_grown = low < 0 or summed >= old_sum * (1 - 1e-9)
+    return bool(count >= old_count and low <= old_low and high >= old_high and has_grown)
 
 
 def _merged(marked: Integers, numbers: Floats) -> NDArray[Summary]:

@@ -17,6 +17,7 @@ from batchscope.stores.elasticsearch import hours, job_spans, merging, minutes, 
 from batchscope.stores.elasticsearch.hours import Hours
 from batchscope.stores.elasticsearch.indices import Json
 from batchscope.stores.elasticsearch.job_spans import TIME, Tier
+from batchscope.stores.hours import may_include
 
 log = logging.getLogger(__name__)
 
@@ -98,10 +99,11 @@ class Tiers:
         return merging.merged(self._hours.tier, _as_stored(selection))
 
     def _either(self, selection: MinuteSelection) -> Iterator[MergedMinute]:
-        """Where minutes have been dropped, others may have been loaded since. The tier with more samples holds."""
+        """Where minutes were dropped, others may have been loaded since. They hold if they can be the whole hour."""
         place = attrgetter("minute", "keys")
         both = heapq.merge(self._of_minutes(selection), self._of_hours(selection), key=place)
-        return (max(same, key=lambda row: row.statistic.count) for _, same in groupby(both, place))
+        for _, (first, *hour) in groupby(both, place):
+            yield hour[0] if hour and not may_include(selection.metric, first.statistic, hour[0].statistic) else first
 
     def span(self, selection: MinuteSelection) -> tuple[int, int] | None:
         of_hours = merging.span(self._hours.tier, _as_stored(selection)) if _takes_hours(selection) else None
