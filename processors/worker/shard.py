@@ -1,5 +1,6 @@
 """One partition of one stage: its fold, its cache of state on disk, and the order in which things become safe."""
 
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,13 @@ class Connections:
 def cache_folder(stage: Stage, connections: Connections) -> Path:
     """Named after the topic's id, so that a topic that was made anew never meets the old one's cache."""
     topic_id = connections.layout.ids[stage.changelog or stage.input]
-    return connections.settings.data / "worker" / f"{stage.name}-{topic_id.replace('/', '_')}"
+    first = connections.settings.data / "worker" / f"{stage.name}-{topic_id.replace('/', '_')}"
+    # Version 2 has compressed hours. After a rollback release 0.1.0 would overlook them, so it must not find the cache.
+    folder = first.with_name(f"{first.name}.v2")
+    if first.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        first.rename(folder)
+    return folder
 
 
 class Shard:

@@ -74,6 +74,7 @@ def test_an_upgrade_with_input_in_flight_loses_and_refuses_nothing(old, new, sit
     assert all(unread(site, "process", topic) for topic in ("samples", "history", "slurm-jobs"))
     assert all(unread(site, "elasticsearch", topic) for topic in ("statistics", "history", "slurm-jobs"))
 
+    caches = list(cache[1].glob("worker/minutes-*"))
     services = [site.start("process", *cache), site.start("consume", "elasticsearch")]
     indices = {index: released_fields(untouched, index) for index in JOB_INDICES + OTHER_INDICES}
     published = {key: freed(job, "revision") for key, job in finished_jobs(untouched).items()}
@@ -95,5 +96,7 @@ def test_an_upgrade_with_input_in_flight_loses_and_refuses_nothing(old, new, sit
     for service in services:
         service.stop()
     as_without_an_upgrade()
+    # After a rollback, the release would misread what has been added to its cache.
+    assert [folder.exists() for folder in caches] == [False]
     assert messages(site, "dead-letters") == []
     assert all(messages(site, topic) for topic in OTHER_TOPICS)
