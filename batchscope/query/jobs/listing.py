@@ -35,6 +35,8 @@ COLUMNS = (
 NAMED_SORTS = {"recent": "-submitted_at", "waste": "-wasted_core_hours"}
 TOTALS = ("members", "core_hours", "gpu_hours", "wasted_core_hours")
 
+ON_A_NODE = ("running", "configuring", "completing", "suspended", "stopped", "transferring")
+
 Activity = Literal["running", "waiting", "ended"]
 
 
@@ -143,13 +145,17 @@ def _where(viewer: Viewer, wanted: JobFilter) -> Where:
     }
     if wanted.was == "running":
         given["held_from"] = Between(0, until)
+        # An HTCondor job can stay in the queue long after its last run.
+        given["ran"] = since and Either({"status": [*ON_A_NODE]}, {"held_until": Between(since)})
     elif wanted.was == "waiting":
         given["waited"] = Either({"started_at": None}, {"started_at": Between(since or 0)})
     elif wanted.was == "ended":
         given = {"held_until": Between(since or 0, until), "jobs": Between(1)}
     where = {"listed": True, **selection.where(viewer, wanted), **{name: v for name, v in given.items() if v}}
-    if wanted.has:
-        where |= {"gpu_hours": Between(1e-9)} if wanted.has == "gpus" else {"status": where.get("status", [*FAILURES])}
+    if wanted.has == "gpus":
+        where["gpu_hours"] = Between(1e-9)
+    elif wanted.has == "failed":
+        where["status"] = [status for status in FAILURES if where.get("status", status) == status]
     if wanted.hold_code is not None:
         # A hold without a code counts as 0.
         where["held"] = Either({"hold_code": wanted.hold_code}, {"hold_code": wanted.hold_code or None})

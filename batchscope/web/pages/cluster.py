@@ -19,7 +19,7 @@ from batchscope.web.context import CurrentViewer
 from batchscope.web.pages.cluster_panels import Panels
 from batchscope.web.pages.drawing import RANGES, Drawing
 from batchscope.web.pages.optional_store import StoreIfAny
-from batchscope.web.pages.render import ZONE, page, pages, url, zone_of
+from batchscope.web.pages.render import ZONE, page, pages, time_of, url, zone_of
 
 STALE_SECONDS = 300
 # A page on a wall goes on refreshing through an outage, and one of an old capture keeps still.
@@ -54,6 +54,8 @@ def cluster_page(
     sections = Panels(Drawing(scope, zone_of(request)), listed, is_present=not end).sections()
     patience = max([STALE_SECONDS, *(2 * section.spacing for section in sections)])
     age, percents = time.time() - span.end, {name: cpu for each in sections for name, cpu in each.cpu_percents.items()}
+    # Jobs can reach back further than the statistics do.
+    whole_range = replace(scope, start=scope.end - int(times.parse_duration("range", range)))
     return page(
         request,
         "cluster.html",
@@ -72,7 +74,8 @@ def cluster_page(
         # Only the present state of a node is kept.
         node_map=[] if end else nodes.uses(nodes.records(store, viewer, cluster), percents),
         daemons=overview.daemons(scope.last_minutes()),
-        wasteful=_wasteful(replace(scope, start=scope.end - int(times.parse_duration("range", range)))),
+        wasteful=_wasteful(whole_range),
+        wasteful_since=whole_range.start,
     )
 
 
@@ -82,7 +85,7 @@ def shown_scope(
     """It ends with the data, unless `end` is given, and starts no earlier than the data does."""
     if length not in RANGES:
         raise WrongUsage("range", f"{length[:100]!r} is not one of the ranges", suggestion(length, list(RANGES)))
-    until = int(times.parse_time("end", end, zone=zone_of(request))) // MINUTE * MINUTE if end else span.end
+    until = int(time_of(request, "end", end)) // MINUTE * MINUTE if end else span.end
     since = until - int(times.parse_duration("range", length))
     return overview.scope_of(store, viewer, cluster, span.start if since < span.start < until else since, until)
 

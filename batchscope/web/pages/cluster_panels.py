@@ -12,7 +12,7 @@ from batchscope.schemas.statistics import MINUTE
 from batchscope.web.pages.charts import Chart
 from batchscope.web.pages.drawing import Drawing
 
-_WAITING = ("idle", "pending", "held")
+_ACTIVITIES = {"idle": "waiting", "pending": "waiting", "running": "running"}
 # What the statistics call a job that has no such name.
 _NAMELESS = {"user": ("none", "unknown"), "group": ("none",), "account": ("none",)}
 
@@ -141,9 +141,9 @@ class Panels:
     def _list(self, scheduler: str, state: str, **more: Any) -> str:
         """The ledger knows when a job waited and ran, and otherwise only its latest state."""
         state = state.lower()
-        if state == "held":
-            return self.jobs(scheduler=scheduler, status=state, **more)
-        return self.jobs(scheduler=scheduler, was="waiting" if state in _WAITING else "running", **more)
+        if state in _ACTIVITIES:
+            return self.jobs(scheduler=scheduler, was=_ACTIVITIES[state], **more)
+        return self.jobs(scheduler=scheduler, status=state, **more)
 
     def _held(self, reason: str) -> str:
         return self._list("htcondor", "held", hold_code=hold_code(reason))

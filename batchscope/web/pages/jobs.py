@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from batchscope.query import times
 from batchscope.query.jobs import ledger, rows
 from batchscope.query.jobs import listing as jobs
 from batchscope.schemas.documents import Store
@@ -14,7 +13,7 @@ from batchscope.schemas.job import SCHEDULERS, STATUSES
 from batchscope.web.api import exports
 from batchscope.web.context import CurrentSettings, CurrentViewer
 from batchscope.web.pages.optional_store import StoreIfAny
-from batchscope.web.pages.render import ZONE, page, pages, zone_of
+from batchscope.web.pages.render import ZONE, page, pages, time_of
 
 router = pages()
 
@@ -71,7 +70,7 @@ def search(
     after: str = "",
     format: Literal["csv"] | None = None,
 ) -> Response:
-    zone, excluded = zone_of(request), {"user": not_user, "account": not_account, "group": not_group}
+    excluded = {"user": not_user, "account": not_account, "group": not_group}
     other_than: list[tuple[str, str | None]] = [(name, each) for name, own in excluded.items() for each in own or ()]
     wanted = jobs.JobFilter(
         text=text,
@@ -88,8 +87,8 @@ def search(
         hold_code=hold_code,
         array=array.strip(),
         dag=dag.strip(),
-        since=times.parse_time("since", since, zone=zone) if since else None,
-        until=times.parse_time("until", until, zone=zone) if until else None,
+        since=time_of(request, "since", since) if since else None,
+        until=time_of(request, "until", until) if until else None,
         was=was,
         has=has,
         other_than=(*other_than, *([(lacks, None)] if lacks else ())),
@@ -97,6 +96,10 @@ def search(
         after=after,
     )
     jobs.sort_field(wanted)  # A wrong column is refused also where there is no store yet.
+    # A scheduler can have a state that is not known here.
+    is_unknown = status and status.lower() not in STATUSES
+    if is_unknown and not (store and jobs.find(store, viewer, jobs.JobFilter(status=status, limit=1)).jobs):
+        raise WrongUsage("status", f"no job is {status[:100]!r}", suggestion(status, STATUSES))
     if format:
 
         def blocks(own: Store) -> Iterator[bytes]:
@@ -104,8 +107,6 @@ def search(
 
         return exports.as_file(exports.streamed(settings, viewer, "csv", blocks), "jobs.csv")
     found = jobs.find(store, viewer, wanted) if store else jobs.JobPage([])
-    if status and not found.jobs and status.lower() not in STATUSES:
-        raise WrongUsage("status", f"no job is {status[:100]!r}", suggestion(status, STATUSES))
     has_records = bool(found.jobs or (store and jobs.find(store, viewer, jobs.JobFilter(limit=1)).jobs))
     given = request.query_params
     return page(

@@ -11,8 +11,9 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
-from batchscope.query import periods, units
+from batchscope.query import periods, times, units
 from batchscope.query.jobs import views
+from batchscope.schemas.collections.ledger import FOR_EVER
 from batchscope.schemas.errors import WrongUsage, suggestion
 from batchscope.web.context import CurrentViewer
 
@@ -36,6 +37,11 @@ def _known_parameters(request: Request, viewer: CurrentViewer) -> None:
 
 def zone_of(request: Request) -> tzinfo:
     return periods.zone_of(request.query_params.get(ZONE) or request.app.state.settings.timezone or "UTC")
+
+
+def time_of(request: Request, name: str, text: str) -> float:
+    """In the page's zone, and within the years that it can show."""
+    return min(max(times.parse_time(name, text, zone=zone_of(request)), 0), FOR_EVER)
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

@@ -7,7 +7,7 @@ import pytest
 from batchscope.query.jobs import listing
 from batchscope.query.jobs.listing import COLUMNS, JobFilter
 from batchscope.query.viewer import ADMIN
-from tests.support.jobs import slurm_job
+from tests.support.jobs import queued_condor_job, slurm_job
 from tests.support.stores import T0
 
 
@@ -37,3 +37,22 @@ def test_totals_are_of_the_whole_list(each_store):
     assert (totals["members"], totals["core_hours"], totals["wasted_core_hours"]) == pytest.approx((12, 5, 0.5))
     assert listing.totals(each_store, ADMIN, JobFilter(was="running", until=T0 + 60))["members"] == 1
     assert listing.totals(each_store, ADMIN, JobFilter(user="nobody")) == {"members": 0}
+
+
+def test_a_held_job_ran_only_until_it_was_held(each_store):
+    queued_condor_job(each_store, "1.0@s", status="held", polled_at=T0 + 7200, ad={"RemoteWallClockTime": 600})
+    queued_condor_job(each_store, "2.0@s", status="running", polled_at=T0 + 7200)
+
+    def ran(since):
+        found = listing.every(each_store, ADMIN, JobFilter(was="running", since=since, until=since + 60, sort="job"))
+        return [job.job for job in found]
+
+    assert (ran(T0 + 300), ran(T0 + 3600)) == (["1.0@s", "2.0@s"], ["2.0@s"])
+
+
+def test_a_status_narrows_the_failures(each_store):
+    for job, state in enumerate(("completed", "failed", "timeout"), 1):
+        slurm_job(each_store, str(job), state=state)
+    for status, expected in ((None, ["2", "3"]), ("timeout", ["3"]), ("completed", [])):
+        found = listing.every(each_store, ADMIN, JobFilter(has="failed", status=status, sort="job"))
+        assert [job.job for job in found] == expected

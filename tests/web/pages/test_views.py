@@ -17,6 +17,7 @@ site = pages.site
     [
         ("/jobs?acount=biology", "account"),
         ("/jobs?status=runing", "running"),
+        ("/jobs?status=runing&format=csv", "running"),
         ("/jobs?sort=corse", "cores"),
         ("/?rang=1h", "range"),
         ("/gpu?kernell=x", "kernel"),
@@ -47,3 +48,8 @@ def test_a_job_that_failed_gets_no_praise_and_an_old_running_one_shows_its_age(s
         == re.findall(r"seen .*? ago", get(site, "/jobs?text=4"))
         != []
     )
+
+
+@pytest.mark.parametrize("path", ["/cluster?end=0001-01-01", "/jobs?until=9999-12-31T23:59&was=running&tz=US/Pacific"])
+def test_the_first_and_the_last_year_can_be_asked_for(demo_data, path):
+    assert "</html>" in get(Settings(data=demo_data), path)
