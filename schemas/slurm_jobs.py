@@ -9,6 +9,7 @@ from batchscope.schemas.ads import MAX_NAME_LENGTH, MAX_TIME
 
 # A run in any other state is over.
 UNFINISHED = ("pending", "configuring", "running", "suspended", "stopped", "completing")
+ONLY_AFTER_A_RUN = ("completed", "timeout", "out_of_memory")
 # A plain id or, from saved output that lacks it, that of an array's element or a SLUID.
 _ID = re.compile(r"\d{1,20}|\d{1,10}_\d{1,10}|s[0-9A-Z]{13}")
 _CHECKSUM = re.compile(r"[0-9]{1,18}:[0-9]{1,30}")

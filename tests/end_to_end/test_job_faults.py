@@ -106,6 +106,13 @@ def test_what_the_report_says(load, name, job, said, unsaid, monkeypatch):
     assert unsaid not in text
 
 
+@pytest.mark.parametrize(("state", "has_run"), [("RUNNING", True), ("TIMEOUT", True), ("PENDING", False)])
+def test_without_times_the_state_tells_whether_a_job_has_run(tmp_path, state, has_run):
+    (file := tmp_path / "sacct.txt").write_text(f"JobID|JobName|AllocCPUS|State|ExitCode\n7|fit|4|{state}|0:0\n")
+    assert api.load(file, data=tmp_path) == []
+    assert ("It has not run" in command("job", "7", "--data", tmp_path)) != has_run
+
+
 @pytest.mark.parametrize("second", ["slurm-one-job.2-scontrol.json", "slurm-empty-slurmdbd.json"])
 def test_one_job_or_none_is_not_taken_for_the_whole_queue(load, second):
     store = load("slurm-one-job.1-squeue.json", second)

@@ -25,6 +25,7 @@ from batchscope.query.viewer import Viewer
 from batchscope.schemas.documents import Between, Store
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.job import ROUTED, SCHEDULERS, Job, nodes_of
+from batchscope.schemas.slurm_jobs import ONLY_AFTER_A_RUN
 from batchscope.schemas.statistics import MINUTE
 
 __all__ = ["Report", "SeveralJobs", "Track", "UnknownJob", "report"]
@@ -242,7 +243,9 @@ def _gap(run: Job, samples: Samples) -> str | None:
 
 
 def _has_run(run: Job) -> bool:
-    return run.started_at is not None or bool(run.wall_seconds)
+    """sacct's default columns have no times, so the state may be all that tells."""
+    has_figures = run.started_at or run.wall_seconds or run.cpu_seconds or run.peak_memory_bytes or run.failed_step
+    return bool(has_figures) or run.status in ("running", *ONLY_AFTER_A_RUN)
 
 
 def _record_notes(found: job_runs.Found, run: Job) -> Iterator[str]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 from batchscope.schemas.ads import MAX_NAME_LENGTH
-from batchscope.schemas.slurm_jobs import UNFINISHED, SlurmJob, SlurmNode, job_fault, node_fault
+from batchscope.schemas.slurm_jobs import ONLY_AFTER_A_RUN, UNFINISHED, SlurmJob, SlurmNode, job_fault, node_fault
 
 ListingType = Literal["queue", "accounting", "some jobs", "nodes"]
 
@@ -21,7 +21,6 @@ NO_VALUE = 2**32 - 2
 _SLUID = re.compile(r"[sS][0-9A-Za-z]{13}")
 # Slurm may count the restart that ends a run in that run's record too.
 _RESTARTED = ("requeued", "preempted", "node_fail")
-_ONLY_AFTER_A_RUN = ("completed", "timeout", "out_of_memory")
 _SIZE = re.compile(r"([\d.]+)([KMGTP]?)[nc]?")
 # The queue shows a passing flag in place of the state. In sacct, "requeued" and "resizing" end a run.
 _QUEUE_STATES = {
@@ -213,7 +212,7 @@ def settled(job: SlurmJob, *, lists_start: bool = True) -> SlurmJob:
 def still_missing(job: SlurmJob, *, has_steps: bool) -> tuple[str, ...]:
     """Of the job's `missing_columns`, those for which nothing else gave the figure."""
     has_figures = job.started_at or job.wall_seconds or job.cpu_seconds or job.exit_code
-    has_run = bool(has_figures or has_steps or job.state in _ONLY_AFTER_A_RUN)
+    has_run = bool(has_figures or has_steps or job.state in ONLY_AFTER_A_RUN)
     is_over = has_run and job.state not in UNFINISHED
     lacks_peak = is_over and job.peak_memory_bytes is None
     lacks = {
