@@ -5,8 +5,9 @@ from contextlib import closing
 
 from batchscope.consumers.store import COLLECTIONS
 from batchscope.runtime.settings import Settings
+from batchscope.schemas.collections.tiers import TIERS
 from batchscope.schemas.findings import Finding, Severity
-from batchscope.stores.elasticsearch import indices, minutes
+from batchscope.stores.elasticsearch import hours, indices, minutes
 from batchscope.stores.elasticsearch.client import Client
 
 
@@ -23,7 +24,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
         found["name"]: found["index_template"].get("template", {}).get("mappings", {}).get("properties", {})
         for found in reply.body.get("index_templates", ())
     }
-    fields = {"statistics": minutes.properties(), **{each.name: indices.properties(each) for each in COLLECTIONS}}
+    fields = {each.name: indices.properties(each) for each in (*COLLECTIONS, TIERS)}
+    fields |= {"statistics": minutes.properties(), "hours": hours.properties()}
     wanted = {f"{settings.prefix}-{name}-v1": mapping for name, mapping in fields.items()}
     # A writer that may install templates does so before its first write.
     severity = Severity.NOTE if settings.elasticsearch_templates else Severity.ERROR

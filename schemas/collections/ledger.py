@@ -1,4 +1,4 @@
-"""The ledger in a store. `docs/ledger.md` describes the fields."""
+"""The ledger in a store. `docs/fields.md` describes the fields."""
 
 import re
 

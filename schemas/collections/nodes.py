@@ -1,4 +1,4 @@
-"""Nodes, their agents and alerts in a store. `docs/alerts.md` describes the fields."""
+"""Nodes, their agents and alerts in a store. `docs/fields.md` describes the fields."""
 
 from batchscope.schemas.documents import Collection
 

@@ -1,4 +1,4 @@
-"""Documents of a Slurm cluster. `docs/slurm-jobs.md` describes the fields."""
+"""Documents of a Slurm cluster. `docs/fields.md` describes the fields."""
 
 from batchscope.schemas.collections import jobs
 from batchscope.schemas.documents import Collection

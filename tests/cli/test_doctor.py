@@ -54,6 +54,7 @@ def test_faulty_topics_and_templates_are_found_and_nothing_is_created(kafka, ope
         "warning: it keeps records for 1 days instead of 8",
         f"error: these topics do not exist: {prefix}.ads.v1",
         f"error: these templates do not exist: {prefix}-condor-jobs-v1",
+        f"{prefix}-tiers-v1, {prefix}-hours-v1",
         f"template {prefix}-statistics-v1: error: it lacks these fields",
     ):
         assert expected in said
