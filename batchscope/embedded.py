@@ -11,7 +11,6 @@ from functools import partial
 from batchscope.consumers import retention
 from batchscope.consumers.sinks import configured
 from batchscope.consumers.store import StoreSink
-from batchscope.migration import progress
 from batchscope.migration.source import migrate, read_first
 from batchscope.processors import stages
 from batchscope.processors.stages import Stage
@@ -26,6 +25,7 @@ from batchscope.schemas.documents import Store
 from batchscope.schemas.errors import Unavailable
 from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.stream import Idle, RawRecord, Record, SavedPosition, Sink, Source, TimedFold
+from batchscope.stores import progress
 from batchscope.stores.sqlite.store import SqliteStore
 
 EXPIRE_EVERY_SECONDS = 600

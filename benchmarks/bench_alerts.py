@@ -17,13 +17,13 @@ from pathlib import Path
 from msgspec import structs
 
 from batchscope.consumers.ledger import LedgerSink
-from batchscope.migration import progress
 from batchscope.processors.jobs.figures import derived
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.collections.ledger import HOURS
 from batchscope.schemas.documents import Store
 from batchscope.schemas.job import HOUR, Job, JobHour
+from batchscope.stores import progress
 from batchscope.stores.elasticsearch.store import ElasticsearchStore
 from batchscope.stores.opening import open_store
 from batchscope.stores.sqlite.store import SqliteStore

@@ -10,6 +10,7 @@ from batchscope.schemas.collections import condor, ledger, nodes, slurm
 from batchscope.schemas.documents import Collection, Expiry, Store, Where
 from batchscope.schemas.errors import BatchscopeError, Unavailable
 from batchscope.schemas.slurm_jobs import UNFINISHED
+from batchscope.stores import progress
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ class Retention:
         try:
             if time.monotonic() >= self._merge_at and self._store.merge_hours():
                 self._merge_at = time.monotonic() + self._settings.settle_seconds
-            if self._drops and time.monotonic() >= self._expire_at:
+            # The migration takes the figures of older jobs from their minutes, so nothing goes before it is done.
+            if self._drops and time.monotonic() >= self._expire_at and progress.of(self._store).has_all_jobs:
                 old = expiry(self._settings)
                 if old and self._store.expire(old):
                     self._expire_at = time.monotonic() + EVERY_SECONDS

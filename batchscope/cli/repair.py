@@ -21,11 +21,12 @@ def repair(
     from contextlib import closing
 
     from batchscope import embedded
-    from batchscope.migration import documents, progress, source
+    from batchscope.migration import documents, source
     from batchscope.producers import stored
     from batchscope.runtime.kafka.publisher import KafkaDestination
     from batchscope.runtime.pump import pump
     from batchscope.schemas.errors import WrongUsage
+    from batchscope.stores import progress
     from batchscope.stores.opening import open_store
 
     settings = options.start_service(config, data=data, elasticsearch=elasticsearch, kafka=kafka, prefix=prefix)

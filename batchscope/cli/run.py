@@ -98,7 +98,7 @@ def run(
 
 
 def _awaits_migration(settings: "Settings") -> bool:
-    from batchscope.migration import progress
+    from batchscope.stores import progress
     from batchscope.stores.opening import open_store
 
     try:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
-from batchscope.migration import progress, source
+from batchscope.migration import source
 from batchscope.processors.jobs import facts
 from batchscope.producers import stored
 from batchscope.runtime.kafka import admin, client, groups
@@ -23,6 +23,7 @@ from batchscope.schemas.errors import BatchscopeError
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
 from batchscope.schemas.stream import Idle, Position, Source
 from batchscope.schemas.topics import Topic
+from batchscope.stores import progress
 
 log = logging.getLogger(__name__)
 

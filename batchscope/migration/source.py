@@ -4,12 +4,12 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from batchscope.migration import progress
 from batchscope.producers import stored
 from batchscope.producers.stored import Step
 from batchscope.schemas.documents import Store
 from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.stream import Idle, Position, Source
+from batchscope.stores import progress
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ LOG_EVERY_SECONDS = 10
 def read_first(store: Store) -> Source:
     """The step that must be over before anything else is written: a run's new document replaces its old one."""
     reached, first = progress.of(store), stored.BEFORE_THE_LEDGER[0]
-    if not (reached.done or reached.began_empty) and reached.step in ("", first.name):
+    if not reached.has_all_jobs and reached.step in ("", first.name):
         yield from read(store, [first], reached, lambda: progress.save(store, reached))
 
 

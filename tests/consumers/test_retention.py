@@ -10,6 +10,7 @@ from batchscope.consumers.store import StoreSink
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.collections import condor, gpu, ledger, slurm
 from batchscope.schemas.documents import Between, Document, MinuteSelection
+from batchscope.stores import progress
 from batchscope.stores.elasticsearch import retention
 from batchscope.stores.sqlite.store import SqliteStore
 from tests.support.jobs import condor_job, queued_condor_job, slurm_job
@@ -38,8 +39,18 @@ def row(job, minute, metric="task.rss_bytes"):
     return batch(["cluster", "job"], [(["c", job], minute, 1, {metric: [1]})])
 
 
-def expire(store, days=30):
+def expire(store, days=30, *, is_migrated=True):
+    progress.save(store, progress.Progress(done=is_migrated))
     StoreSink(store, Settings(retention_days=days)).write([])
+
+
+def test_nothing_goes_until_the_migration_has_read_it(store):
+    with days_ago(31):
+        store.put_statistics([row("old", T0)])
+    expire(store, is_migrated=False)
+    assert store.dimension_values("task", "job", {}) == ["old"]
+    expire(store)
+    assert store.dimension_values("task", "job", {}) == []
 
 
 def test_only_statistics_and_ended_jobs_that_were_written_long_ago_go(store):
@@ -74,7 +85,7 @@ def test_a_large_week_waits_to_be_dropped_whole(opensearch, prefix, monkeypatch)
         expire(store)
         assert store.dimension_values("task", "job", {}) == ["29", "31"]
         expire(store, days=28)
-        assert rest(f"{opensearch.url}/{prefix}-*") == {}
+        assert rest(f"{opensearch.url}/{prefix}-statistics-*") == {}
 
 
 def load(folder, samples):

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from batchscope.migration import progress
 from batchscope.runtime.settings import Settings
+from batchscope.stores import progress
 from batchscope.stores.opening import open_store
 from tests.support.processes import COMMAND, Service, batchscope, eventually
 from tests.support.reading import command

@@ -13,7 +13,7 @@ from batchscope.query import statistics
 from batchscope.runtime.settings import Settings
 from batchscope.schemas.documents import Between, JobSpan, MinuteSelection
 from batchscope.schemas.errors import WrongUsage
-from batchscope.stores import turns
+from batchscope.stores import progress, turns
 from batchscope.stores.elasticsearch import bulk
 from tests.support.stores import T0, TASK_LEVEL, batch, rest, search_store, sqlite_store
 
@@ -50,6 +50,7 @@ def put(store, job, minutes, value=1, samples=1):
 
 
 def keep(store, **days):
+    progress.save(store, progress.Progress(done=True))
     StoreSink(store, Settings(**days)).write([])
 
 
@@ -144,7 +145,21 @@ def test_late_minutes_never_make_an_hour_poorer_or_count_twice(store):
     assert late(100, [0, 1, 2], samples=2) == [(0, 6, 6)]
     assert late(80, [1]) == [(0, 6, 6)]
     assert late(60, [2, 3], value=10) == [(0, 7, 16)]
-    assert late(40, [0, 1, 2, 3], value=5, samples=3) == [(0, 12, 60)]
+    # As of a roll-up's late member: there are more samples, but those of 1 and of 10 are not among them.
+    assert late(45, [0, 1, 2, 3], value=5, samples=3) == [(0, 7, 16)]
+    with days_ago(20):
+        put(store, "1", [0, 1, 2], samples=2)
+        put(store, "1", [3], value=10, samples=4)
+    keep(store, minute_retention_days=14)
+    assert read(store) == [(0, 10, 46)]
+
+
+def test_late_minutes_that_are_still_kept_do_not_hide_the_hour_that_they_are_no_part_of(store):
+    with days_ago(20):
+        put(store, "1", range(60), value=6000)
+    keep(store, minute_retention_days=14)
+    put(store, "1", range(60), samples=2)
+    assert read(store) == [(0, 60, 360_000)]
 
 
 def test_an_archive_that_is_loaded_among_dropped_minutes_shows_at_once(store):

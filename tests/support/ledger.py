@@ -4,7 +4,6 @@ import sqlite3
 from weakref import WeakKeyDictionary
 
 from batchscope.consumers.ledger import LedgerSink
-from batchscope.migration import progress
 from batchscope.processors.jobs import facts
 from batchscope.processors.jobs.fold import LedgerFold
 from batchscope.runtime.settings import Settings
@@ -13,6 +12,7 @@ from batchscope.schemas.history import HistoryBatch
 from batchscope.schemas.job import Job, JobHour
 from batchscope.schemas.job_facts import JobFacts
 from batchscope.schemas.slurm_jobs import SlurmJobBatch
+from batchscope.stores import progress
 
 _FOLDS = WeakKeyDictionary()
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from batchscope.migration import progress
 from batchscope.schemas import ads
 from batchscope.schemas.collections.condor import POLLS
 from batchscope.schemas.collections.ledger import LEDGER
 from batchscope.schemas.documents import Store, Where
 from batchscope.schemas.job import Job
+from batchscope.stores import progress
 
 # A copy is kept for this many times what it took to make, so that a server spends a small share on making them.
 KEPT_FOR = 20
@@ -29,8 +29,7 @@ _copying = threading.Lock()
 
 def of(store: Store) -> Store:
     """The store that has the whole ledger: this one or, until it has been migrated, a temporary one made from it."""
-    reached = progress.of(store)
-    if reached.done or reached.began_empty:
+    if progress.of(store).has_all_jobs:
         _copies.pop(store.place, None)
         return store
     from batchscope import embedded  # only now are the folds needed

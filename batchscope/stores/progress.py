@@ -17,6 +17,10 @@ class Progress(Struct):
     # The store had nothing before the ledger, so readers need not wait.
     began_empty: bool = False
 
+    @property
+    def has_all_jobs(self) -> bool:
+        return self.done or self.began_empty
+
 
 def of(store: Store) -> Progress:
     found = store.get(MIGRATIONS, [LEDGER.name])
