@@ -60,6 +60,7 @@ class _Merged(msgspec.Struct):
 
 def is_empty(store: Store) -> bool:
     """Whether it holds nothing of any job."""
+    store.refresh()
     collections = (slurm.JOBS, condor.HISTORY, condor.RUNS, condor.JOBS)
     has_documents = any(list(store.find(collection, {}, fields=(), limit=1)) for collection in collections)
     return not has_documents and not store.dimension_values(TASK.name, "cluster", {})

@@ -223,6 +223,9 @@ class Store(Protocol):
 
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None: ...
 
+    def refresh(self) -> None:
+        """Let searches see all that other processes have written so far. Only a writer may ask for this."""
+
     def merge_hours(self) -> bool:
         """Bring the hours that are over up to date, or as many as take a moment. Says whether it is done."""
 

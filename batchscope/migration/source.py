@@ -42,6 +42,8 @@ def read(store: Store, steps: Sequence[Step], reached: progress.Progress, save: 
     """Keeps `reached` up to date, and calls `save` whenever all up to there is safe."""
     logged_at = -float("inf")
     for number, step in enumerate(steps):
+        # A search would miss what a consumer wrote in the last second, and no later step comes back for it.
+        store.refresh()
         for item in step.read(store, reached.position if reached.step == step.name else ""):
             if isinstance(item, Position):
                 # A source gets its next turn only after a checkpoint.

@@ -2,8 +2,14 @@
 
 import httpx
 
+from batchscope.migration import source
+from batchscope.producers import stored
+from batchscope.schemas.collections.condor import RUNS
+from batchscope.schemas.job_facts import JobFacts
+from tests.support.condor import only
 from tests.support.processes import eventually
 from tests.support.release import release
+from tests.support.stores import rest, search_store
 
 JOBS, T0 = 3000, 1_700_000_000
 
@@ -47,3 +53,17 @@ def test_a_migration_survives_a_kill_and_a_full_disk_and_a_repair_changes_no_fig
     totals("slurm-jobs")
     for service in (worker, second):
         service.stop()
+
+
+def test_what_a_consumer_wrote_a_moment_ago_is_migrated_too(opensearch, prefix, shared_data, tmp_path):
+    servers = ["--elasticsearch", opensearch.url, "--data", tmp_path]
+    release("run", shared_data / "condor/epoch_history.raw", *servers, "--prefix", f"{prefix}old")
+    with search_store(opensearch.url, f"{prefix}old") as old, search_store(opensearch.url, prefix) as consumer:
+        first, *others = old.find(RUNS, {})
+        consumer.put(RUNS, [first])
+        # The server's own refresh, which comes each second, stays away.
+        rest(f"{opensearch.url}/{prefix}-*/_settings", "PUT", {"index.refresh_interval": "-1"})
+        consumer.put(RUNS, others)
+        with search_store(opensearch.url, prefix) as store:
+            batches = only(JobFacts, list(source.migrate(store, stored.BEFORE_THE_LEDGER, settle=lambda: None)))
+    assert others and sum(len(batch.facts) for batch in batches) == 1 + len(others)

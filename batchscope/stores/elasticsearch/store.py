@@ -165,6 +165,9 @@ class ElasticsearchStore:
         for pattern in (self._statistics, self._hours.tier.pattern):
             self._delete_matches(pattern, search.all_of(minutes.matching(family, where)))
 
+    def refresh(self) -> None:
+        self._client.request("POST", f"/{self._prefix}-*/_refresh")
+
     def merge_hours(self) -> bool:
         self._searchable(self._statistics)
         return self._merging.go_on()

@@ -121,6 +121,9 @@ class SqliteStore:
     def delete_statistics(self, family: str, where: Mapping[str, Sequence[str]]) -> None:
         minutes.delete(self._tables, family, where)
 
+    def refresh(self) -> None:
+        """What is committed is seen at once."""
+
     def merge_hours(self) -> bool:
         return self._merging.go_on()
 
