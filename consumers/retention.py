@@ -19,7 +19,8 @@ EVERY_SECONDS = 3600
 
 def expiry(settings: Settings) -> Expiry | None:
     """None if everything is kept."""
-    minutes, hours, ended = (days and time.time() - days * 86400 for days in settings.kept_days())
+    now = time.time()
+    minutes, hours, ended = (days and now - days * 86400 for days in settings.kept_days())
     jobs: list[tuple[Collection, Where | None]] = [
         *((collection, None) for collection in (condor.HISTORY, condor.RUNS, ledger.HOURS)),
         (slurm.JOBS, {"status": list(UNFINISHED)}),
