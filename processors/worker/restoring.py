@@ -82,7 +82,7 @@ class Restorer:
         if first == gap.end:
             # A quiet time is passed in one step.
             for [last] in self._reader.read(*self._place, gap.end - 1, gap.end):
-                until = min(until, int(last.sent_at))
+                until = min(until, int(last.sent_at) + 1)
             first = max(self._first_since(until, gap.end), gap.start)
         for messages in self._reader.read(*self._place, first, gap.end):
             self._apply(messages)
