@@ -106,14 +106,15 @@ def publish(settings: "Settings", inputs: "Inputs") -> None:
 
     if inputs.goes_on:
         options.answer_probes(settings)
-        where = f"the topics {settings.prefix}.* of Kafka at {settings.kafka}"
-        logs.once(f"Reads {inputs.described(settings)}. Writes to {where}.")
     destination = KafkaDestination(settings, retry=inputs.goes_on)
     # Two would overwrite each other's place in the history. Without history, no folder is needed.
     is_locked = inputs.pool and (settings.history or settings.data.exists())
     with folder_lock(settings.data / "pool", "another producer of a pool") if is_locked else nullcontext():
         # Sources start first, so that those that buffer can do so while Kafka is down.
         sources = inputs.sources(settings, destination.saved)
+        if inputs.goes_on:
+            where = f"the topics {settings.prefix}.* of Kafka at {settings.kafka}"
+            logs.once(f"Reads {inputs.described(settings)}. Writes to {where}.")
         destination.connect()
         pump(sources, destination, settings.publish_seconds)
     options.finish(inputs.goes_on)
