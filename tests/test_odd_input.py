@@ -53,7 +53,7 @@ def test_a_listing_saved_another_way_gives_the_same_job(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (SACCT.replace("|", ";"), "header with | between"),
+        (SACCT.replace("|", ";"), "semicolons, tabs or quotes between its columns"),
         (SACCT.replace("1700000000", "1.7E+09"), "'1.7E+09' is not a time"),
         (gzip.compress(SACCT.encode())[:-4], "gzip data is cut short"),
         (SQUEUE.format("7.0", "N/A"), "line 2: its id is that of a step"),

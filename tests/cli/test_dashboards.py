@@ -49,9 +49,9 @@ def test_grafana_gets_what_the_named_servers_can_answer(tmp_path):
         command("dashboards", "grafana", tmp_path, *flags)
         return {path.stem for path in tmp_path.glob("dashboards/batchscope/*.json")}
 
-    assert len(boards(*BOTH)) == 6
+    assert len(boards(*BOTH)) == 7
     assert boards(*BOTH[:2]) == {"pool", "users", "hosts"}
-    assert boards(*BOTH[2:]) == {"efficiency", "slurm", "gpu"}
+    assert boards(*BOTH[2:]) == {"efficiency", "slurm", "gpu", "usage"}
 
 
 def test_provisioning_keeps_a_password_out_of_the_url_and_from_other_users(tmp_path):

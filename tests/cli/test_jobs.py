@@ -57,4 +57,5 @@ def test_a_real_job_agrees_with_what_its_tasks_said(shared_data, tmp_path):
 
 
 def test_an_unknown_status_gets_the_nearest_one(data):
-    assert "Did you mean running?" in batchscope("jobs", "--status", "runing", "--data", data, expect=2).stderr
+    # The first release ended with 0 here, and scripts may rely on that.
+    assert "Did you mean running?" in batchscope("jobs", "--status", "runing", "--data", data, expect=0).stderr

@@ -234,6 +234,7 @@ def test_unused_memory(kibana, site):
 
 def test_slowest_kernels(kibana, site):
     found = kibana.documents(f"{site.prefix}-slowest-kernels")
-    seconds = sorted((kernel.seconds for step in rocm.STEPS for kernel in set(step)), reverse=True)
+    of_solver = [rocm.STENCIL.seconds * sum(rocm.RANK_LOADS) / len(rocm.RANK_LOADS), rocm.HALO.seconds]
+    seconds = sorted([*of_solver, *(kernel.seconds for step in rocm.STEPS for kernel in set(step))], reverse=True)
     assert [kernel["mean_ns"] / 1e9 for kernel in found] == pytest.approx(seconds, 0.01)
     assert found[0]["kernel_label"].startswith("attention_forward")

@@ -143,11 +143,12 @@ def test_each_refusal_is_named_and_not_waited_for(broker, tmp_path):
 
 
 def test_services_end_with_one_line(broker, site, tmp_path):
-    login = broker.scram("bob")
+    # Without the line in which a service says what it reads and writes.
+    login = broker.scram("bob") | {"log_level": "warning"}
     wrong = variables(login | {"kafka_password": f"{MARK}?"})
     assert "refused the password" in one_line(site.run("process", env=wrong, expect=1))
     assert "refused the password" in one_line(site.run("consume", "graphite", env=wrong, expect=1))
-    wrong = variables(login | {"kafka_ca": Authority(tmp_path).ca, "log_level": "warning"})
+    wrong = variables(login | {"kafka_ca": Authority(tmp_path).ca})
     assert "Check kafka_ca" in one_line(site.run("produce", "host", env=wrong, expect=1))
 
 
