@@ -5,6 +5,7 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from batchscope.query.units import human
 from batchscope.query.viewer import Viewer
 from batchscope.runtime.settings.serve import ServeSettings
 from batchscope.schemas.collections.ledger import FOR_EVER, LEDGER, QUEUED_UNSEEN_SECONDS, USAGE
-from batchscope.schemas.documents import Between, MinuteSelection, Store, Sums, Where
+from batchscope.schemas.documents import Between, MinuteSelection, Spread, Store, Sums, Where
 from batchscope.schemas.errors import WrongUsage
 from batchscope.schemas.job import HOUR
 
@@ -28,6 +29,10 @@ FIGURES = (
     *("jobs", "failed_jobs", "core_hours", "gpu_hours", "memory_gb_hours", "wasted_core_hours", "wasted_gpu_hours"),
     *("badput_core_hours", "measured_share", "gpu_measured_share", "mean_wait_seconds", "incomplete_runs"),
     *("energy_kwh", "estimated_energy_kwh", "idle_energy_kwh", "energy_measured_share", "co2_kg"),
+)
+# Each amount costs a pass over the records' values, so a page leaves out those of memory, badput and energy.
+CORES_AND_GPUS = USAGE._replace(
+    amounts=tuple(f"{part}{unit}_hours" for part in ("", "wasted_", "measured_") for unit in ("core", "gpu"))
 )
 KWH = 3.6e6
 MAX_PERIODS = 1000
@@ -58,7 +63,9 @@ class Usage(NamedTuple):
     rows: Iterable[Row]
 
 
-def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, site: ServeSettings) -> Usage:
+def usage(
+    store: Store, viewer: Viewer, question: UsageQuestion, now: float, site: ServeSettings, summed: Spread = USAGE
+) -> Usage:
     """Of the jobs that the viewer may see. The rows are worked out as they are read."""
     zone, by = periods.zone_of(question.timezone or site.timezone or "UTC"), _keys(question)
     where, records = selection.where(viewer, question.jobs), ledger.of(store)
@@ -82,17 +89,20 @@ def usage(store: Store, viewer: Viewer, question: UsageQuestion, now: float, sit
         notes.append(f"This covers only your own jobs{led}.")
     if viewer.is_admin and question.jobs == Selection(cluster=question.jobs.cluster):
         notes += _unassigned_energy(store, question.jobs.cluster, start, end)
-    found = totals(records, where, by, edges, now)
+    found = totals(records, where, by, edges, now, summed)
     rows = (row(names[at], by, keys, amounts, site.co2_grams_per_kwh) for at, keys, amounts in found)
     return Usage(periods.iso(start, zone), periods.iso(end, zone), str(zone), by, notes, rows)
 
 
-def totals(records: Store, where: Where, by: Sequence[str], edges: Sequence[int], now: float) -> Iterator[Sums]:
+def totals(
+    records: Store, where: Where, by: Sequence[str], edges: Sequence[int], now: float, summed: Spread = USAGE
+) -> Iterator[Sums]:
     """The store's sums, with the two things that it cannot know. With a `now` of 0, running jobs count as stored."""
     corrections: defaultdict[int, list[Sums]] = defaultdict(list)
     for each in chain(_placed_runs(records, where, by, edges), _until_now(records, where, by, edges, now)):
-        corrections[each.start].append(each)
-    stored = groupby(records.sums(LEDGER, where, by, edges), key=lambda sums: sums.start)
+        wanted = {name: amount for name, amount in each.amounts.items() if name in summed.amounts}
+        corrections[each.start].append(each._replace(amounts=wanted))
+    stored = groupby(records.sums(replace(LEDGER, spread=summed), where, by, edges), key=lambda sums: sums.start)
     following = next(stored, None)
     for start in edges[:-1]:
         found: defaultdict[tuple[str | None, ...], defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))

@@ -39,7 +39,7 @@ def usage_page(
     question = usage.UsageQuestion(
         by=keys, period=period or None, start=start or None, end=end or None, timezone=str(zone_of(request))
     )
-    found = usage.usage(store, viewer, question, time.time(), settings) if store else None
+    found = usage.usage(store, viewer, question, time.time(), settings, usage.CORES_AND_GPUS) if store else None
     rows = list(found.rows) if found else []
     shown: dict[str, Any] = {"by": by, "period": period, "start": start, "end": end, "question": question}
     if found and rows:

@@ -49,7 +49,7 @@ def _week(request: Request, store: Store, viewer: Viewer, settings: Settings, na
     now = time.time()
     start = periods.start_of("day", now, zone, -6)
     question = usage.UsageQuestion(period="day", start=str(start), timezone=str(zone), jobs=Selection(user=name))
-    if not (rows := list(usage.usage(store, viewer, question, now, settings).rows)):
+    if not (rows := list(usage.usage(store, viewer, question, now, settings, usage.CORES_AND_GPUS).rows)):
         return None
 
     def advice_for(job: Job) -> list[Advice]:
