@@ -135,6 +135,8 @@ class MinuteSelection(NamedTuple):
     period: int = MINUTE
     # Only the rows of these jobs. There may be any number, and those of one job must not overlap.
     jobs: Sequence[JobSpan] | None = None
+    # Without this, only the product of a row's `total` and `minutes` holds. Elasticsearch is then much quicker.
+    counts_minutes: bool = True
 
     def windows(self, first: int, last: int) -> Iterator["MinuteSelection"]:
         """From minute `first` to `last` in growing runs of whole periods, so that one page does not cost them all."""

@@ -36,14 +36,17 @@ class Scope:
     cluster: str
     start: int
     end: int
-    # Of the rows that are read: a minute, or whole hours.
+    # Of the rows that are read.
     period: int = MINUTE
+    # As in MinuteSelection.
+    counts_minutes: bool = True
 
     def results(self, metric: str, by: Sequence[str] = (), where: Wanted | None = None) -> list[MergedMinute]:
         """Nothing, where the viewer may not see them."""
         filters, time = {"cluster": self.cluster, **(where or {})}, Between(self.start, self.end)
         try:
-            return list(statistics.merged(self.store, metric, filters, tuple(by), self.period, time, self.viewer))
+            asked = (self.store, metric, filters, tuple(by), self.period, time, self.viewer)
+            return list(statistics.merged(*asked, counts_minutes=self.counts_minutes))
         except Forbidden:
             return []
 
@@ -143,16 +146,17 @@ def totals(
     by: str | None = None,
     where: Wanted | None = None,
     name: str = "",
-    whole: Lines | None = None,
+    covered: Mapping[int, int] | None = None,
 ) -> Lines:
     """A gauge's sum over the cluster, or a delta's amount: a line for each value of `by`, or one with this name.
 
-    A line that has only some of the minutes of the others, or of `whole`, counts for that part of its period.
+    A line that has only some of the minutes of the others, or of `covered`, counts for that part of its period.
     """
-    lines, rows = Lines(covered=dict(whole.covered if whole else {})), scope.results(metric, [by] if by else [], where)
-    for row in rows:
+    rows = replace(scope, counts_minutes=covered is None).results(metric, [by] if by else [], where)
+    lines = Lines(covered=dict(covered or {}))
+    for row in rows if covered is None else ():
         lines.covered[row.minute] = max(lines.covered.get(row.minute, 0), row.minutes)
-    for time, keys, statistic, is_partial, minutes in rows:
+    for time, keys, statistic, is_partial, minutes in (row for row in rows if row.minute in lines.covered):
         value = statistic.sum if statistic.total is None else statistic.total * minutes / lines.covered[time]
         lines.values[keys[0] if by else name][time] = value
         if is_partial:
@@ -190,7 +194,13 @@ def leaders(scope: Scope, metric: str, by: str, where: Wanted, lines_of_all: Lin
     names = sorted((name for name in sizes if sizes[name]), key=lambda name: (-sizes[name], name))[:LEADERS]
     if not names:
         return Lines()
-    lines = totals(scope, metric, by, {**where, by: names}, whole=lines_of_all)
+    covered = lines_of_all.covered
+    if scope.period == MINUTE:
+        # In the periods that are drawn, and without a minute that has arrived since the line of all was read.
+        scope = replace(scope, end=max(covered) + MINUTE, period=period_for(scope, lines_of_all))
+        whole = lines_of_all.averaged(scope.period)[line]
+        covered = Counter(minute // scope.period * scope.period for minute in covered)
+    lines = totals(scope, metric, by, {**where, by: names}, covered=covered)
     lines.values = defaultdict(dict, {name: lines.values[name] for name in names})
     rest = {minute: whole[minute] - sum(lines.values[name].get(minute, 0) for name in names) for minute in whole}
     if any(value > 1e-6 for value in rest.values()):

@@ -82,6 +82,8 @@ def merged(
     time: Between,
     viewer: Viewer,
     skip_until: int = 0,
+    *,
+    counts_minutes: bool = True,
 ) -> Iterator[MergedMinute]:
     """As `query`, in the store's own rows."""
     start, end = time
@@ -99,7 +101,7 @@ def merged(
         return iter(())
     if skip_until:
         span = span._replace(start=max(span.start or 0, skip_until))
-    return partitions.minutes(store, selection._replace(time=span, period=period))
+    return partitions.minutes(store, selection._replace(time=span, period=period, counts_minutes=counts_minutes))
 
 
 def tier(metric: str, period: int | None, start: float | None, minutes_since: int) -> Tier:

@@ -1,6 +1,7 @@
 """Reads the rows of one tier, minutes or hours, merged by period and keys."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from functools import reduce
@@ -99,7 +100,10 @@ class _Rows:
             yield from self._marked(self._during(window.time))
 
     def _edges(self) -> tuple[int, int] | None:
-        edges = _span(self._tier, self._query)
+        start, end = self._selection.time
+        is_brief = start is not None and end is not None and end - start <= 2 * self._length
+        # For so short a time, asking where the rows begin would take as long as reading them.
+        edges = (int(start or 0), math.ceil(end or 0) - 1) if is_brief else _span(self._tier, self._query)
         return edges and (edges[0] // self._length * self._length, edges[1])
 
     def _during(self, time: Between) -> Json:
@@ -138,7 +142,8 @@ class _Rows:
         if period == self._length:
             yield from self._each(time)
             return
-        others = [name for name in (*level, "part") if name not in by and self._is_gauge]
+        must_count = self._is_gauge and self._selection.counts_minutes
+        others = [name for name in (*level, "part") if name not in by and must_count]
         variety = {f"of_{n}": {"cardinality": {"field": n, "missing": "", "precision_threshold": 10}} for n in others}
         minutes = {"minutes": {"sum": {"field": f"{self._field}.minutes"}}} if self._length == HOUR else {}
         buckets = self._buckets(self._during(time), period, variety | minutes)
