@@ -150,7 +150,9 @@ def sums(
     leads: list[Where] = [{}] if lead in where else [{lead: _values(tables, indexed, lead, end)}, {lead: None}]
 
     def grouped(totals: Iterable[str], times: Where) -> Iterator[Any]:
-        columns, groups = ", ".join([*keys, *totals, "count(*)"]), f" GROUP BY {', '.join(keys)}" if by else ""
+        # A group always has documents, so they need no counting.
+        any_found, groups = ("1", f" GROUP BY {', '.join(keys)}") if by else ("count(*)", "")
+        columns = ", ".join([*keys, *totals, any_found])
         for conditions, given in (table.conditions({**where, **times, **each}) for each in leads):
             yield from tables.select(f"SELECT {columns} {indexed} WHERE {conditions}{groups}", given)
 
