@@ -34,7 +34,7 @@ NODES, USERS, ARRAY = 1000, 100, 9_000_000
 YEAR = "start=2025-01&end=2026-01"
 PAGES = {
     "the cluster": f"/?cluster={CLUSTER}",
-    "the cluster, a week": f"/?cluster={CLUSTER}&range=7d",
+    "the cluster, a week that has this one day": f"/?cluster={CLUSTER}&range=7d",
     "all jobs": "/jobs",
     "running jobs": "/jobs?status=running",
     "all jobs by CPU use": "/jobs?sort=cpu_efficiency",
@@ -47,6 +47,8 @@ PAGES = {
     "a month's usage by user": "/usage?start=2025-11&end=2025-12",
     "a year's usage by month": f"/usage?by=&period=month&{YEAR}",
     "a year's usage by user and month": f"/usage?period=month&{YEAR}",
+    "a year's usage by account and month": f"/usage?by=account&period=month&{YEAR}",
+    "a year's usage by partition": f"/usage?by=partition&{YEAR}",
     "alerts": "/alerts",
     "a GPU workload beside its baseline": "/gpu?baseline=ml/synthetic-training@1",
 }

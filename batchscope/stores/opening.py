@@ -1,12 +1,17 @@
 """Opens the store that the settings name, for reading."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from batchscope.runtime import database
 from batchscope.runtime.settings import Settings
-from batchscope.schemas.documents import Store
+from batchscope.schemas.documents import Collection, Store, Sums, Where
 from batchscope.schemas.errors import BatchscopeError, NotFound
+from batchscope.stores.sqlite import documents
 from batchscope.stores.sqlite.store import SqliteStore
+
+_READERS = 4
 
 
 def open_store(settings: Settings) -> Store:
@@ -31,8 +36,14 @@ class _FileStore(SqliteStore):
     """A store with a read-only connection of its own."""
 
     def __init__(self, path: Path) -> None:
-        self._connection = database.connect(path, read_only=True)
+        self._path, self._connection = path, database.connect(path, read_only=True)
         super().__init__(self._connection, str(path.parent))
+
+    def sums(self, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]) -> Iterator[Sums]:
+        """SQLite gives a connection one core, so several share the work."""
+        with ExitStack() as stack:
+            more = (stack.enter_context(closing(_FileStore(self._path)))._tables for _ in range(_READERS - 1))
+            yield from documents.sums(self._tables, more, collection, where, by, edges)
 
     def close(self) -> None:
         self._connection.close()

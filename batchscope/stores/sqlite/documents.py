@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain, pairwise, product
 from typing import Any
 
 from batchscope.schemas.documents import Between, Collection, Document, Either, Spread, Sums, Where
@@ -137,43 +139,62 @@ def table_of(collection: Collection) -> Table:
 
 
 def sums(
-    tables: Tables, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]
+    tables: Tables,
+    more: Iterable[Tables],
+    collection: Collection,
+    where: Where,
+    by: Sequence[str],
+    edges: Sequence[int],
 ) -> Iterator[Sums]:
+    """`more` opens further connections, if they are of use. Each adds up its share of the first key's values."""
     assert collection.spread is not None
     table, (start, end, amounts, at_end, (lead, *_)) = OwnTable(collection), collection.spread
     # No document that ends later than this after a period can reach into it.
     longest = next(tables.select(f"SELECT max({_length(collection)}) FROM {table.name}", ()), [0])[0] or 0
     keys = [table.value(name) for name in by]
+    # A group always has documents, so they need no counting.
+    any_found, groups = ("1", f" GROUP BY {', '.join(keys)}") if by else ("count(*)", "")
 
     indexed = f"FROM {table.name} INDEXED BY {table.name}_for_sums"
     # The index is in the order of the first key, which saves sorting by it. Each search must so name its values.
-    leads: list[Where] = [{}] if lead in where else [{lead: _values(tables, indexed, lead, end)}, {lead: None}]
+    readers = [tables]
+    shares: list[list[Where]] = [[{}]]
+    if lead not in where:
+        values, readers = _values(tables, indexed, lead, end), [tables, *more]
+        shares = [[{lead: values[number :: len(readers)]}] for number in range(len(readers))]
+        shares[0].append({lead: None})
 
-    def grouped(totals: Iterable[str], times: Where) -> Iterator[Any]:
-        # A group always has documents, so they need no counting.
-        any_found, groups = ("1", f" GROUP BY {', '.join(keys)}") if by else ("count(*)", "")
-        columns = ", ".join([*keys, *totals, any_found])
-        for conditions, given in (table.conditions({**where, **times, **each}) for each in leads):
-            yield from tables.select(f"SELECT {columns} {indexed} WHERE {conditions}{groups}", given)
+    def rows(searches: list[tuple[list[str], Where]], reader: Tables, leads: list[Where]) -> list[Any]:
+        found: list[Any] = []
+        for (totals, times), each in product(searches, leads):
+            columns = ", ".join([*keys, *totals, any_found])
+            conditions, given = table.conditions({**where, **times, **each})
+            found += reader.select(f"SELECT {columns} {indexed} WHERE {conditions}{groups}", given)
+        return found
 
-    for first, last in pairwise(edges):
-        found: defaultdict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
-        # Most documents lie within one period, and for them no share has to be worked out.
-        within = grouped(
-            (f'sum("{name}")' for name in (*amounts, *at_end)), {end: Between(first, last), start: Between(first)}
-        )
-        share = f'(min("{end}", {last:d}) - max("{start}", {first:d})) * 1.0 / ({_length(collection)})'
-        shares = [f'sum("{name}" * {share})' for name in amounts]
-        shares += [f'sum("{name}") FILTER (WHERE "{end}" < {last:d})' for name in at_end]
-        entering = grouped(shares, {end: Between(first, min(last, first + longest + 1)), start: Between(end=first)})
-        leaving = grouped(shares, {end: Between(last, last + longest + 1), start: Between(end=last)})
-        for *row, documents in chain(within, entering, leaving):
-            if documents:
-                totals = found[tuple(row[: len(by)])]
-                for name, value in zip((*amounts, *at_end), row[len(by) :], strict=True):
-                    if value is not None:
-                        totals[name] = totals.get(name, 0) + value
-        yield from (Sums(first, *each) for each in found.items())
+    with ThreadPoolExecutor(len(shares)) as pool:
+        for first, last in pairwise(edges):
+            share = f'(min("{end}", {last:d}) - max("{start}", {first:d})) * 1.0 / ({_length(collection)})'
+            parts = [f'sum("{name}" * {share})' for name in amounts]
+            parts += [f'sum("{name}") FILTER (WHERE "{end}" < {last:d})' for name in at_end]
+            searches: list[tuple[list[str], Where]] = [
+                # Most documents lie within one period, and for them no share has to be worked out.
+                (
+                    [f'sum("{name}")' for name in (*amounts, *at_end)],
+                    {end: Between(first, last), start: Between(first)},
+                ),
+                (parts, {end: Between(first, min(last, first + longest + 1)), start: Between(end=first)}),
+                (parts, {end: Between(last, last + longest + 1), start: Between(end=last)}),
+            ]
+            for_each: Any = pool.map if len(shares) > 1 else map
+            found: defaultdict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
+            for *row, documents in chain.from_iterable(for_each(partial(rows, searches), readers, shares)):
+                if documents:
+                    totals = found[tuple(row[: len(by)])]
+                    for name, value in zip((*amounts, *at_end), row[len(by) :], strict=True):
+                        if value is not None:
+                            totals[name] = totals.get(name, 0) + value
+            yield from (Sums(first, *each) for each in found.items())
 
 
 def _values(tables: Tables, indexed: str, key: str, end: str) -> list[str]:

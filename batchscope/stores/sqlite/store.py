@@ -103,7 +103,7 @@ class SqliteStore:
         return found, found[-1].id if found else after
 
     def sums(self, collection: Collection, where: Where, by: Sequence[str], edges: Sequence[int]) -> Iterator[Sums]:
-        return sums(self._tables, collection, where, by, edges)
+        return sums(self._tables, (), collection, where, by, edges)
 
     def delete(self, collection: Collection, ids: Sequence[str], version: int) -> None:
         source, given = self._existing(collection).matching({})
