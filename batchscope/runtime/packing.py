@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from batchscope.schemas.arrays import Floats
 
 WORD = np.dtype("<u8")
+ALL = slice(None)
 Words = NDArray[np.uint64]
 
 
@@ -18,10 +19,10 @@ def pack(words: Words) -> bytes:
     return bytes(zstd.compress(by_byte.tobytes(), 3))
 
 
-def unpack(tables: Sequence[bytes], columns: int) -> Words:
+def unpack(tables: Sequence[bytes], columns: int, rows: slice = ALL) -> Words:
     """By table, row and column. The tables have the same number of rows."""
     joined = b"".join(map(zstd.decompress, tables))
-    by_byte = np.frombuffer(joined, np.uint8).reshape(len(tables), WORD.itemsize, columns, -1)
+    by_byte = np.frombuffer(joined, np.uint8).reshape(len(tables), WORD.itemsize, columns, -1)[..., rows]
     return np.ascontiguousarray(by_byte.transpose(0, 3, 2, 1)).view(WORD)[..., 0]
 
 

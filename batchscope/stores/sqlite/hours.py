@@ -100,9 +100,7 @@ def outer_minutes(
     tables: Tables, stretches: list[Stretch], places: Mapping[int, int], *, packed: bool
 ) -> Iterator[int]:
     """Among them are the first and the last sampled minute of the stretches' hours, or of those that are packed."""
-    sampled = f"substr(numbers, {_offset(places)}, 8) != zeroblob(8)"
-    is_packed = "EXISTS (SELECT 1 FROM store_packs WHERE series = own.series AND hour = own.hour)"
-    hours = f"SELECT hour FROM store_hours AS own WHERE {IN_STRETCH} AND {sampled} AND {is_packed if packed else 1}"
+    hours = _sampled_hours(places, packed)
     # A stretch can begin after the samples of its first hour, so the next is looked at too.
     statement = " UNION ALL ".join(
         f"{_select(places)} ON series = json_extract(value, '$[0]') AND hour IN ({hours} ORDER BY hour {way} LIMIT 2)"
@@ -111,6 +109,22 @@ def outer_minutes(
     for index, hour, blob in tables.select(statement, [as_json(stretches)]):
         if marked := int.from_bytes((blob or b"")[-8:], "little") & int(_within(hour, *stretches[index][1:])):
             yield from edges(hour, marked)
+
+
+def outer_hours(tables: Tables, stretches: list[Stretch], places: Mapping[int, int], *, packed: bool) -> Iterator[int]:
+    """As `outer_minutes`, but rounded outward to whole hours, which is several times as quick."""
+    hours = f"{_sampled_hours(places, packed)} ORDER BY hour"
+    statement = f"SELECT min(({hours} LIMIT 1)), max(({hours} DESC LIMIT 1)) FROM json_each(?)"
+    for first, last in tables.select(statement, [as_json(stretches)]):
+        if first is not None:
+            yield max(first, min(start for _, start, _ in stretches))
+            yield last + HOUR - 1
+
+
+def _sampled_hours(places: Mapping[int, int], packed: bool) -> str:
+    sampled = f"substr(numbers, {_offset(places)}, 8) != zeroblob(8)"
+    is_packed = "EXISTS (SELECT 1 FROM store_packs WHERE series = own.series AND hour = own.hour)"
+    return f"SELECT hour FROM store_hours AS own WHERE {IN_STRETCH} AND {sampled} AND {is_packed if packed else 1}"
 
 
 def with_samples(tables: Tables, stretches: list[Stretch]) -> Iterator[int]:

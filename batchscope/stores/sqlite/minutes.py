@@ -110,14 +110,13 @@ def _with_rows(tables: Tables, stretches: list[Stretch]) -> Iterator[int]:
 
 def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]:
     keys_by_series, stretches = _selected(tables, selection)
-    edges = _span(tables, selection, stretches)
-    if edges is None:
+    if not stretches:
         return
     ids = np.array(list(keys_by_series))
     keys = sorted(set(keys_by_series.values()))
     rank = {key: index for index, key in enumerate(keys)}
     rank_by_series = np.array([rank[key] for key in keys_by_series.values()])
-    for window in selection.windows(*edges):
+    for window in _windows(tables, selection, stretches):
         if not (pages := list(_read(tables, window, stretches))):
             continue
         series, start, numbers, marked = (np.concatenate(column) for column in zip(*pages, strict=True))
@@ -125,6 +124,16 @@ def merged(tables: Tables, selection: MinuteSelection) -> Iterator[MergedMinute]
         for merged_group, statistic, any_partial, sampled in _merge(group, start // HOUR, numbers, marked):
             period, key = divmod(merged_group, len(keys))
             yield MergedMinute(period * selection.period, keys[key], statistic, any_partial, sampled)
+
+
+def _windows(tables: Tables, selection: MinuteSelection, stretches: list[Stretch]) -> Iterator[MinuteSelection]:
+    """A page of many series ends within the first, so only the rest is worth a search for where the rows lie."""
+    if selection.time.start is not None:
+        start, end = _bounds(selection.time)
+        yield (opening := next(selection.windows(start, end - 1)))
+        stretches = _within(stretches, Between(opening.time.end))
+    if stretches and (edges := _span(tables, selection, stretches, exact=False)):
+        yield from selection.windows(*edges)
 
 
 def _merge(
@@ -150,10 +159,12 @@ def _merge(
 
 
 def span(tables: Tables, selection: MinuteSelection) -> tuple[int, int] | None:
-    return _span(tables, selection, _selected(tables, selection)[1])
+    return _span(tables, selection, _selected(tables, selection)[1], exact=True)
 
 
-def _span(tables: Tables, selection: MinuteSelection, stretches: list[Stretch]) -> tuple[int, int] | None:
+def _span(
+    tables: Tables, selection: MinuteSelection, stretches: list[Stretch], *, exact: bool
+) -> tuple[int, int] | None:
     places = _places(tables, selection.metric)
     # Each series is entered from both ends of its key, and left at the first row with a sample.
     edge = (
@@ -168,7 +179,8 @@ def _span(tables: Tables, selection: MinuteSelection, stretches: list[Stretch]) 
         for minute in row
         if minute is not None
     ]
-    edges += hours.outer_minutes(tables, stretches, places, packed=selection.period % HOUR != 0)
+    outer = hours.outer_minutes if exact else hours.outer_hours
+    edges += outer(tables, stretches, places, packed=selection.period % HOUR != 0)
     return (min(edges), max(edges)) if edges else None
 
 

@@ -90,19 +90,20 @@ def read(tables: Tables, stretches: list[Stretch], places: Mapping[int, int]) ->
     """The minutes that have a sample. `places` has the metric's position in each layout that holds it."""
     statement = f"SELECT key, hour, layout, partials, parts FROM json_each(?) CROSS JOIN store_packs ON {IN_STRETCH}"
     rows = (row for row in tables.select(statement, [as_json(stretches)]) if row[2] in places)
-    slots = np.arange(SLOTS)
     while page := list(islice(rows, _PAGE_PACKS)):
-        numbers = _numbers([_PARTS.decode(packed)[1 + places[layout]] for _, _, layout, _, packed in page])
         heads = np.array([(*stretches[index], hour, partials) for index, hour, _, partials, _ in page])
         series, start, end, hour, partials = heads.T[:, :, None]
+        needed = slice(max((start - hour).min() // MINUTE, 0), -((hour - end).min() // MINUTE))
+        numbers = _numbers([_PARTS.decode(packed)[1 + places[layout]] for _, _, layout, _, packed in page], needed)
+        slots = np.arange(SLOTS)[needed]
         minute = hour + slots * MINUTE
         wanted = (numbers[:, :, 0] > 0) & (start <= minute) & (minute < end)
         marked = marks(minute, partials >> slots & 1)
         yield np.broadcast_to(series, minute.shape)[wanted], minute[wanted], numbers[wanted], marked[wanted]
 
 
-def _numbers(parts: list[bytes]) -> Floats:
-    words = packing.unpack(parts, len(NUMBERS))
+def _numbers(parts: list[bytes], slots: slice = packing.ALL) -> Floats:
+    words = packing.unpack(parts, len(NUMBERS), slots)
     numbers = words.view(NUMBER)
     is_delta = words[..., 4] == _DELTA
     packing.toggle_mean(words[..., 4], numbers[..., 3], numbers[..., 0])
