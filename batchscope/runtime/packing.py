@@ -21,7 +21,8 @@ def pack(words: Words) -> bytes:
 
 def unpack(tables: Sequence[bytes], columns: int, rows: slice = ALL) -> Words:
     """By table, row and column. The tables have the same number of rows."""
-    joined = b"".join(map(zstd.decompress, tables))
+    # Zstandard reads frames that follow one another as one stream, which saves setting up a decoder for each.
+    joined = bytes(zstd.decompress(b"".join(tables)))
     by_byte = np.frombuffer(joined, np.uint8).reshape(len(tables), WORD.itemsize, columns, -1)[..., rows]
     return np.ascontiguousarray(by_byte.transpose(0, 3, 2, 1)).view(WORD)[..., 0]
 
