@@ -19,10 +19,9 @@ from batchscope.runtime.kafka.client import Message, NewerRelease
 from batchscope.runtime.kafka.holds import Holds
 from batchscope.runtime.lifecycle import retry_until_available
 
-MAX_WAITING_BYTES = 16 * 2**20
+# A stage that gathers gains from large batches. In the others, a job's facts grow twentyfold as they are folded.
+MAX_GATHERED_BYTES, MAX_WAITING_BYTES = 16 * 2**20, 4 * 2**20
 MAX_WAITING_MESSAGES = 50_000
-# Faust's default of 4,096 would hold gigabytes of large messages.
-QUEUE_BUNDLES = 128
 SHORT_WAIT_SECONDS = 1.0
 # A partition that has messages and for this long gets none from Faust is read directly.
 SILENCE_SECONDS = 5.0
@@ -40,6 +39,7 @@ class StageAgent:
         self._topic = stage.input.full_name(connections.settings.prefix)
         publish_seconds = connections.settings.publish_seconds
         self.interval = publish_seconds if stage.gathers else min(publish_seconds, SHORT_WAIT_SECONDS)
+        self._most_bytes = MAX_GATHERED_BYTES if stage.gathers else MAX_WAITING_BYTES
         self._shards: dict[int, Shard] = {}
         self._owned: set[int] = set()
         self._committed: dict[int, int] = {}
@@ -52,7 +52,7 @@ class StageAgent:
         self.loop = health.Loop(f"the stage {stage.name}", self.interval)
         self.failure: BaseException | None = None
 
-        channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False, maxsize=QUEUE_BUNDLES)
+        channel = app.topic(self._topic, key_type=bytes, value_type=bytes, acks=False)
         app.agent(channel, name=stage.name)(self._gather)
 
     async def _gather(self, stream: Any) -> None:
@@ -62,7 +62,7 @@ class StageAgent:
             self._waiting[bundle.partition] += bundle.messages
             self._waiting_bytes += sum(len(message.value or b"") for message in bundle.messages)
             self._waiting_count += len(bundle.messages)
-            if self._waiting_bytes >= MAX_WAITING_BYTES or self._waiting_count >= MAX_WAITING_MESSAGES:
+            if self._waiting_bytes >= self._most_bytes or self._waiting_count >= MAX_WAITING_MESSAGES:
                 # Faust may cancel an agent, and the thread that folds cannot be.
                 await asyncio.shield(self.checkpoint())
 

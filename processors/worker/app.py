@@ -31,6 +31,8 @@ WATCH_SECONDS = 0.2
 # After some failed rebalances Faust neither rejoins nor exits.
 MAX_REBALANCE_SECONDS = 600
 MAX_STOP_SECONDS = 15
+# For each stage. Faust's default of 4,096 holds gigabytes of a backlog, and `App.topic` ignores its own `maxsize`.
+QUEUE_BUNDLES = 128
 
 
 def run(settings: Settings) -> None:
@@ -82,6 +84,7 @@ def _new_app(settings: Settings) -> App:
         # There are no Faust tables, so no standbys and nothing to wait for before resuming.
         table_standby_replicas=0,
         stream_recovery_delay=0,
+        stream_buffer_maxsize=QUEUE_BUNDLES,
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,
