@@ -83,12 +83,16 @@ class _Rows:
         self._field, self._is_gauge = field_of(found[0], selection.metric), found[1].kind == "gauge"
         # What a document covers.
         self._length = MINUTE if tier.first == tier.last else HOUR
+        start, end = selection.time
+        self._is_brief = start is not None and end is not None and end - start <= 2 * self._length
+        # Whether each key has one series. Otherwise it may have, which only a search can tell.
+        self._is_single = all(n in selection.by or len(selection.where.get(n, ())) == 1 for n in selection.level)
 
     def merged(self) -> Iterator[MergedMinute]:
         if (edges := self._edges()) is None:
             return
         first, last = edges
-        if self._selection.period == self._length:
+        if self._selection.period == self._length and (self._is_single or not self._is_brief):
             first = yield from self._lone(first, last)
         for window in self._selection.windows(first, last):
             yield from self._periods(window.time)
@@ -101,9 +105,8 @@ class _Rows:
 
     def _edges(self) -> tuple[int, int] | None:
         start, end = self._selection.time
-        is_brief = start is not None and end is not None and end - start <= 2 * self._length
         # For so short a time, asking where the rows begin would take as long as reading them.
-        edges = (int(start or 0), math.ceil(end or 0) - 1) if is_brief else _span(self._tier, self._query)
+        edges = (int(start or 0), math.ceil(end or 0) - 1) if self._is_brief else _span(self._tier, self._query)
         return edges and (edges[0] // self._length * self._length, edges[1])
 
     def _during(self, time: Between) -> Json:
@@ -115,8 +118,10 @@ class _Rows:
         names = [*_MERGES, "minutes"] if self._length == HOUR else _MERGES
         types |= {f"{self._field}.{name}": "long" if name in ("count", "minutes") else "double" for name in names}
         width = 1 + len(self._selection.by)
-        for window in self._selection.windows(start, last):
-            while (end := window.time.end) is not None and start < end:
+        # One series has too few rows to be worth reading in parts.
+        is_one = self._is_single and not self._selection.by
+        for end in [last + 1] if is_one else (window.time.end for window in self._selection.windows(start, last)):
+            while end is not None and start < end:
                 rows = self._during(Between(start, end))
                 page = search.first_values(self._tier.client, self._tier.pattern, rows, types)
                 # A full page may hold only some of its last minute.
