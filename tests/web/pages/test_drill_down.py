@@ -96,9 +96,12 @@ def test_a_bar_in_the_past_leads_to_the_jobs_that_ran_then(chromium, site):
     with as_user(chromium, site) as page:
         chart = page.locator("[aria-label='Allocated CPUs by user']")
         chart.scroll_into_view_if_needed()
-        # The second line's tallest bar, so that the click has to find its place in the stack.
+        # The second line's tallest bar, so that the click has to find its place in the stack. Bars are two
+        # pixels wide and a click can land on the next, so only those count whose neighbours are alike.
         user, first, bar = chart.evaluate(
-            """chart => { const {name, y, customdata} = chart.data[1], tallest = y.indexOf(Math.max(...y));
+            """chart => { const {name, y} = chart.data[1], lines = [chart.data[0].y, y];
+            const steady = y.map((own, i) => lines.every(l => l[i - 1] === l[i] && l[i] === l[i + 1]) ? own : 0);
+            const tallest = steady.indexOf(Math.max(...steady));
             const box = chart.querySelectorAll('.bars')[1].querySelectorAll('.point')[tallest].getBoundingClientRect();
             return [name, Date.parse(chart.layout.xaxis.range[0] + 'Z') / 1000, box.toJSON()] }"""
         )
