@@ -196,7 +196,7 @@ def leaders(scope: Scope, metric: str, by: str, where: Wanted, lines_of_all: Lin
         return Lines()
     covered = lines_of_all.covered
     if scope.period == MINUTE:
-        # In the periods that are drawn, and without a minute that has arrived since the line of all was read.
+        # Read in the chart's own periods, and stop where `lines_of_all` does, since a newer minute may have come.
         scope = replace(scope, end=max(covered) + MINUTE, period=period_for(scope, lines_of_all))
         whole = lines_of_all.averaged(scope.period)[line]
         covered = Counter(minute // scope.period * scope.period for minute in covered)

@@ -19,7 +19,7 @@ from batchscope.runtime.kafka.client import Message, NewerRelease
 from batchscope.runtime.kafka.holds import Holds
 from batchscope.runtime.lifecycle import retry_until_available
 
-# A stage that gathers gains from large batches. In the others, a job's facts grow twentyfold as they are folded.
+# A stage that gathers gains from large batches. The others take less, since decoded jobs need far more memory.
 MAX_GATHERED_BYTES, MAX_WAITING_BYTES = 16 * 2**20, 4 * 2**20
 MAX_WAITING_MESSAGES = 50_000
 SHORT_WAIT_SECONDS = 1.0

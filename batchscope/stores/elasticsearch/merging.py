@@ -85,7 +85,7 @@ class _Rows:
         self._length = MINUTE if tier.first == tier.last else HOUR
         start, end = selection.time
         self._is_brief = start is not None and end is not None and end - start <= 2 * self._length
-        # Whether each key has one series. Otherwise it may have, which only a search can tell.
+        # Whether the filters and `by` leave only one series for each key. If not, several may have to be merged.
         self._is_single = all(n in selection.by or len(selection.where.get(n, ())) == 1 for n in selection.level)
 
     def merged(self) -> Iterator[MergedMinute]:
